@@ -1,0 +1,3 @@
+"""Weigh galaxies from the motions of their stars."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Tables, snapshots, results and plot style."""

@@ -1,0 +1,4 @@
+"""Constants in the internal units: kpc, km/s, solar masses, and so time in kpc/(km/s)."""
+
+G = 4.30091727e-6
+MYR = 1 / 977.792221681
