@@ -1,0 +1,52 @@
+"""Column names: the unit that one may carry, and finding a column by name."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+# An abundance such as [Fe/H] is part of a name, although it looks like a unit.
+ABUNDANCE = r"\[\w+/(?i:H|Fe|M|N|O|Mg)\]"
+_BRACKETED = re.compile(rf"(.+?)[\s_]*(?!{ABUNDANCE})(?:\[(.*)\]|\((.*)\))")
+_SUFFIXED = re.compile(
+    r"(.+?)_((?:au|pc|kpc|km|mas)_(?:per_)?(?:s|yr)|au|pc|kpc|deg|arcmin|arcsec|mas|masyr|kms|msun)", re.I
+)
+_EPOCH = re.compile(r"[JB]\d{4}(\.\d)?|ICRS", re.I)
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    bare: str  # the name without its unit
+    unit: str = ""
+    notes: str = ""  # the file's description and metadata
+
+    @classmethod
+    def parse(cls, name: str, unit: str = "", notes: str = "") -> "Heading":
+        """A unit that the format itself states wins over one in the name."""
+        name = name.strip()
+        if match := _BRACKETED.fullmatch(name):
+            named = (match[2] or match[3] or "").strip()
+            return cls(name, match[1], unit or ("" if _EPOCH.fullmatch(named) else named), notes)
+        if match := _SUFFIXED.fullmatch(name):
+            return cls(name, match[1], unit or re.sub("_(per_)?", "/", match[2].lower()), notes)
+        return cls(name, name, unit, notes)
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", re.sub(r"\s+(?=[\[(])", "", name.strip())).casefold()
+
+
+def matching(headings: Sequence[Heading], name: str) -> list[int]:
+    """The columns that best fit a name. Exact spelling wins, since R and r may both be present."""
+    name = name.strip()
+    return (
+        [i for i, heading in enumerate(headings) if heading.name == name]
+        or [i for i, heading in enumerate(headings) if heading.bare == name]
+        or [i for i, h in enumerate(headings) if folded(name) in (folded(h.name), folded(h.bare))]
+    )
+
+
+def count_sought(names: Iterable[str], sought: Collection[str]) -> int:
+    """How many of the folded names in `sought` are among a file's names."""
+    spellings = {folded(spelling) for name in names for spelling in (name, Heading.parse(name).bare)}
+    return len(spellings.intersection(sought))

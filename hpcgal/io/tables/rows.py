@@ -1,0 +1,55 @@
+"""The result of reading a table: arrays that remember where each row came from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from hpcgal.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Columns by our names: float64 with NaN for missing values, or labels with "" for missing ones."""
+
+    file: Path
+    origins: np.ndarray  # of each row, counted from 1
+    counted_in: str  # "line" or "row"
+    filtered: int = 0
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    file_names: dict[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    def place(self, row: int) -> str:
+        return f"{self.file}, {self.counted_in} {self.origins[row]}"
+
+    def require(self, ok: np.ndarray, column: str, cause: str) -> None:
+        """Raise an InputError about the first row where `ok` is false."""
+        bad = np.flatnonzero(np.logical_not(ok))
+        if not bad.size:
+            return
+        theirs = self.file_names.get(column, column)
+        subject = column if theirs.casefold() == column.casefold() else f"{column} (column {theirs})"
+        if column in self:
+            subject += f" is {_shown(self[column][bad[0]])}"
+        others = bad.size - 1
+        more = f" ({others} more {'row' if others == 1 else 'rows'} like it)" if others else ""
+        raise InputError(f"{self.place(bad[0])}: {subject}: {cause}{more}")
+
+
+def _shown(value: str | float) -> str:
+    if isinstance(value, str):
+        return repr(str(value)) if value else "missing"
+    return "missing" if np.isnan(value) else f"{value:.10g}"
