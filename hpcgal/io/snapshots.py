@@ -89,16 +89,13 @@ def write_snapshot(
     pattern_speed: float | None,
     compact: bool = False,
 ) -> None:
-    """Write Gadget HDF5, with `time` in kpc/(km/s). `compact` rounds to 1/1024 kpc and 1/8 km/s."""
+    """Write Gadget HDF5, with `time` in kpc/(km/s). `compact` rounds to 1 pc and 0.1 km/s."""
     xv = np.asarray(xv, np.float64)
     count = len(xv)
     masses = np.broadcast_to(np.asarray(mass, np.float64), count) / _MASS.default
     equal = count > 0 and masses[0] > 0 and bool(np.all(masses == masses[0]))
     arrays = {_LENGTH: xv[:, :3], _VELOCITY: xv[:, 3:]} | ({} if equal else {_MASS: masses})
-    if compact:
-        # Steps that are powers of two leave the low bits zero, and those compress to nothing.
-        for quantity, steps in ((_LENGTH, 1024), (_VELOCITY, 8)):
-            arrays[quantity] = (np.round(arrays[quantity] * steps) / steps).astype(np.float32)
+    decimals = {_LENGTH: 3, _VELOCITY: 1}
     disc = np.arange(6) == 2
     partial = Path(f"{file}.partial")
     with h5py.File(partial, "w") as root:
@@ -118,15 +115,23 @@ def write_snapshot(
         group = root.create_group("PartType2")
         for quantity, values in arrays.items():
             attributes = {"to_cgs": quantity.cgs * quantity.default, "a_scaling": 0.0, "h_scaling": 0.0}
-            _store(group, quantity.dataset, values, compact).attrs.update(attributes)
+            _store(group, quantity.dataset, values, compact, decimals.get(quantity)).attrs.update(attributes)
         _store(group, "ParticleIDs", np.arange(1, count + 1, dtype=np.uint32), compact)
     partial.replace(file)
 
 
-def _store(group: h5py.Group, name: str, values: np.ndarray, compact: bool) -> h5py.Dataset:
-    # A chunk holds one component, as like values compress best, and is short, so that a slice reads fast.
-    chunks = (min(len(values), 16384), 1)[: values.ndim]
-    filters = {"chunks": chunks, "shuffle": True, "compression": "gzip"} if compact and len(values) else {}
+def _store(
+    group: h5py.Group, name: str, values: np.ndarray, compact: bool, decimals: int | None = None
+) -> h5py.Dataset:
+    filters: dict[str, Any] = {}
+    if compact and len(values):
+        # A chunk holds one component, as like values compress best, and is short, so that a slice reads fast.
+        filters = {"chunks": (min(len(values), 4096), 1)[: values.ndim], "compression": "gzip"}
+        if decimals is not None:
+            values = values.round(decimals)
+        # The scale-offset filter packs values as integers, so it would corrupt NaNs and huge values.
+        packable = decimals is not None and np.all(np.abs(values) < 1e9)
+        filters |= {"scaleoffset": decimals} if packable else {"shuffle": True}
     return group.create_dataset(name, data=values, track_times=False, **filters)
 
 
@@ -202,26 +207,16 @@ def _blocks(
     for root in roots:
         for kind in _types_in(root):
             group = root[f"PartType{kind}"]
-            if count := max(
-                (
-                    item.shape[0]
-                    for item in map(group.get, ("Coordinates", "ParticleIDs", "Masses"))
-                    if getattr(item, "shape", None)
-                ),
-                default=0,
-            ):
+            datasets = (group.get(name) for name in ("Coordinates", "Velocities", "ParticleIDs"))
+            if count := next((len(dataset) for dataset in datasets if getattr(dataset, "shape", ())), 0):
                 present.setdefault(kind, []).append((kind, group, count))
     counts = {kind: sum(count for *_, count in present[kind]) for kind in sorted(present)}
     chosen = sorted(set(types if types is not None else present.keys() & _STELLAR_TYPES))
     if not chosen or not present.keys() >= set(chosen):
         lacking = [kind for kind in chosen if kind not in present]
-        fault = (
-            f"particles of type {lacking[0]}"
-            if lacking
-            else "stars (types 2, 3, 4)"
-            if types is None
-            else "types chosen"
-        )
+        fault = f"particles of type {lacking[0]}" if lacking else "stars (types 2, 3, 4)"
+        if types is not None and not types:
+            fault = "type chosen"
         listed = ", ".join(f"{kind} ({count} particles)" for kind, count in counts.items()) or "none"
         raise InputError(
             f"{file} has no {fault}. The types present are: {listed}. Choose with particles.types."
