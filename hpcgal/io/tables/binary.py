@@ -1,5 +1,6 @@
 """FITS, VOTable and HDF5 tables."""
 
+import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,9 +29,9 @@ def open_fits(file: Path, sought: Collection[str]) -> RawTable:
 
 def open_votable(file: Path, sought: Collection[str]) -> RawTable:
     with _parsing(file, "VOTable"):
-        tables = {
-            f"table {i}": t for i, t in enumerate(votable.parse(file, verify="ignore").iter_tables(), 1)
-        }
+        # Astropy only warns about text in a column of numbers, and masks it.
+        warnings.simplefilter("error", votable.exceptions.W30)
+        tables = {f"table {i}": t for i, t in enumerate(votable.parse(file, verify="warn").iter_tables(), 1)}
         chosen = _choose(file, {key: [f.name for f in table.fields] for key, table in tables.items()}, sought)
         return _from_astropy(tables[chosen].to_table(use_names_over_ids=True))
 
@@ -73,6 +74,9 @@ def _parsing(file: Path, kind: str) -> Iterator[None]:
             yield
         except InputError:
             raise
+        except votable.exceptions.W30 as error:
+            line, value = re.findall(r":(\d+):\d+: W30: .*?('.*')", str(error))[0]
+            raise InputError(f"{file}, line {line}: {value} is not a number.") from error
         except (OSError, ValueError, TypeError, KeyError, IndexError, fits.VerifyError) as error:
             raise InputError(f"{file} is a damaged or incomplete {kind} file: {error}") from error
 

@@ -60,7 +60,11 @@ def _layout(sample: Mapping[int, str], separator: str, sought: Collection[str]) 
     filled = mode(len(trimmed(cells)) for cells in later)
     numbers = mode(_numbers(cells) for cells in later)
     # A title may hold a number too, but a ragged first row must not pass for a title.
-    start = next(n for n, cells in data.items() if len(cells) == typical or 2 * _numbers(cells) > numbers)
+    start = next(
+        number
+        for number, cells in data.items()
+        if len(cells) == typical or 2 * _numbers(cells) > min(numbers, len(trimmed(cells)))
+    )
 
     headers = []
     for number, line in sample.items():
@@ -86,24 +90,27 @@ def _layout(sample: Mapping[int, str], separator: str, sought: Collection[str]) 
         return Layout(separator, unnamed, start, merit=(0, clean and typical > 1, 0, regular))
     (fits, hits, *_), number, names = max(headers)
     merit = (hits, clean and typical > 1, fits, regular)
-    return _below_header(
-        Layout(separator, [Heading.parse(n) for n in names], number + 1, number, merit), sample
-    )
+    numeric = {i for cells in later for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell)}
+    layout = Layout(separator, [Heading.parse(name) for name in names], number + 1, number, merit)
+    return _below_header(layout, sample, numeric)
 
 
-def _below_header(layout: Layout, sample: Mapping[int, str]) -> Layout:
+def _below_header(layout: Layout, sample: Mapping[int, str], numeric: set[int]) -> Layout:
     """Take in a row of units and a ruled line, as VizieR puts under the names."""
     for number, line in sample.items():
         if number < layout.start:
             continue
         cells = split(line.lstrip(" #"), layout.separator) if line.strip(" #") else []
         count = len(layout.headings)
+        above_numbers = [cell for i, cell in enumerate(cells) if i in numeric]
         if _RULE.fullmatch(line):
             layout = replace(layout, start=number + 1)
-        elif len(trimmed(cells)) <= count <= len(cells) and _are_units(cells):
+        elif len(trimmed(cells)) <= count <= len(cells) and not _numbers(cells) and _are_units(above_numbers):
             pairs = zip(layout.headings, cells, strict=False)
             headings = [replace(heading, unit=_unit(cell) or heading.unit) for heading, cell in pairs]
             layout = replace(layout, headings=headings, start=number + 1)
+        elif set(cells) - {""} == {"-"} and not is_comment(line):  # a row of units that gives none
+            layout = replace(layout, start=number + 1)
         elif not is_comment(line):
             break
     return layout
@@ -128,6 +135,6 @@ def _unit(cell: str) -> str:
 
 
 def _are_units(cells: list[str]) -> bool:
-    # Single letters are left out of the count: most are units, but they are likelier to be names or labels.
-    units = [unit for unit in map(_unit, cells) if len(unit) > 1]
-    return not _numbers(cells) and 2 * sum(parse_unit(unit) is not None for unit in units) > len(units)
+    # Single letters and "na" parse as units, but are likelier to be names or markers.
+    units = [unit for unit in map(_unit, cells) if len(unit) > 1 and unit.lower() != "na"]
+    return 2 * sum(parse_unit(unit) is not None for unit in units) > len(units)

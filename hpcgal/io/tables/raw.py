@@ -22,4 +22,5 @@ class RawTable:
 
     headings: list[Heading]
     load: Callable[[Collection[int], Collection[int]], Cells]
+    header_line: int | None = None
     no_header: str = ""  # why the columns have no names, if they have none

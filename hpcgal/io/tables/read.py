@@ -118,8 +118,9 @@ def _find(table: RawTable, source: TableSource, name: str) -> int | None:
     positions = matching(table.headings, name)
     if len(positions) > 1:
         listed = " and ".join(f"{i + 1} ({table.headings[i].name})" for i in positions)
+        line = f", line {table.header_line}" if table.header_line else ""
         raise InputError(
-            f"{source.file}: the name {name!r} fits more than one column in the header: {listed}. "
+            f"{source.file}{line}: the name {name!r} fits more than one column: {listed}. "
             f"Rename one, or choose by position under [{source.section}.columns]."
         )
     return positions[0] if positions else None

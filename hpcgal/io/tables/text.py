@@ -5,6 +5,7 @@ identifiers, refuses text that is not ASCII and does not know line numbers.
 """
 
 import csv
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from hpcgal.io.tables.layout import Layout, find_layout, is_comment, split, trim
 from hpcgal.io.tables.raw import Cells, RawTable
 
 _SAMPLED_ROWS = 100
+_SUMMARY = re.compile(r'[\s,;|"]*(grand total|totals?|sum|mean|average):?([\s,;|"]|$)', re.I)
 _BLANK = " \t,;|\x0c\x1a\xa0"
 
 
@@ -42,11 +44,13 @@ def open_text(file: Path, lines: list[str], sought: Collection[str]) -> RawTable
     numbers = content[content >= layout.start]
     if not numbers.size:
         raise InputError(f"{file} has no rows of data.")
+    if _SUMMARY.match(lines[numbers[-1] - 1]):
+        raise InputError(f"{file}, line {numbers[-1]}: this looks like a row of totals. Put # before it.")
     body = _Body(file, layout, numbers, [lines[number - 1] for number in numbers.tolist()])
     if layout.header:
-        return RawTable(layout.headings, body.load)
+        return RawTable(layout.headings, body.load, layout.header)
     why = f"no line above line {numbers[0]} names its {len(layout.headings)} columns"
-    return RawTable(layout.headings, body.load, why)
+    return RawTable(layout.headings, body.load, no_header=why)
 
 
 def _ecsv_layout(file: Path, lines: list[str], header: int) -> Layout:
@@ -73,17 +77,17 @@ class _Body:
     lines: list[str]
 
     def load(self, positions: Collection[int], numeric: Collection[int]) -> Cells:
-        """Try the quickest way first: plain numbers, then cells as text, then row by row."""
+        """Try the quickest way first: plain numbers, numbers with gaps, cells as text, then row by row."""
         separator, width = self.layout.separator, len(self.layout.headings)
         first = split(self.lines[0], separator)
         spare = len(first) - width if len(trimmed(first)) <= width else 0
-        for floats in (numeric, ()):
+        for lines, floats in ((self.lines, numeric), (self._gaps_filled(), numeric), (self.lines, ())):
             # Unused columns are read too, one character each, so that every row's length is checked.
             kinds = ["f8" if i in floats else "O" if i in positions else "U1" for i in range(width)]
             dtype = [(str(i), kind) for i, kind in enumerate(kinds + ["O"] * spare)]
             with suppress(ValueError):
                 table = np.loadtxt(
-                    self.lines,
+                    lines,
                     dtype,
                     comments=None,
                     delimiter=separator.strip(" ") or None,
@@ -99,6 +103,15 @@ class _Body:
             numbers.append(number)
             rows.append([cells[i] for i in positions])
         return Cells(dict(zip(positions, np.array(rows, object).T, strict=True)), np.array(numbers))
+
+    def _gaps_filled(self) -> Iterator[str]:
+        """The lines with "nan" in their empty cells, which NumPy would otherwise refuse as numbers."""
+        mark = self.layout.separator
+        gap = mark * 2
+        for line in self.lines:
+            if (gap in line or line[0] == mark or line[-1] == mark) and mark != " " and '"' not in line:
+                line = mark.join([cell or "nan" for cell in line.split(mark)])
+            yield line
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         if self.layout.separator == " ":

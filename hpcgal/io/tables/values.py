@@ -44,12 +44,15 @@ class FileColumn:
             absent = absent | np.isnan(cells) | self._marked(cells)
             exact = absent | (np.abs(cells) <= 2.0 ** (np.finfo(cells.dtype).nmant + 1))
             self._require(exact, cells, "an identifier stored as floating point has lost digits")
-            labels = np.array([text.removesuffix(".0") for text in cells.astype(str).tolist()], str)
+            labels = cells.astype(str)
         else:
             labels = np.array(self._texts(cells), str)
             rounded = np.strings.find(labels, "+") > 0
             rounded[rounded] = [bool(_ROUNDED_IDENTIFIER.fullmatch(label)) for label in labels[rounded]]
             self._require(absent | ~rounded, labels, "an identifier saved with an exponent has lost digits")
+        # Spreadsheets and pandas save the label 12 as 12.0.
+        whole = np.strings.endswith(labels, ".0")
+        labels[whole] = [re.sub(r"^(-?\d+)\.0$", r"\1", label) for label in labels[whole].tolist()]
         markers = [str(marker).strip() for marker in self.source.missing]
         markers += [marker.removesuffix(".0") for marker in markers]
         return np.where(absent | np.isin(labels, ["nan", "NaN", *markers]), "", labels)
