@@ -1,3 +1,21 @@
 """Weigh galaxies from the motions of their stars."""
 
+from importlib import import_module
+from typing import Any
+
 __version__ = "0.1.0"
+
+_HOMES = {"load": "hpcgal.io.results", "InputError": "hpcgal.errors"}
+METHODS = {
+    "m2m": "fit a made-to-measure model of the Galactic bar to bulge fields or stars",
+    "nbody": "grow a bar from an exponential disc",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing on first use keeps `import hpcgal` and `--help` quick.
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in METHODS:
+        return import_module(f"hpcgal.{name}")
+    raise AttributeError(f"module 'hpcgal' has no attribute {name!r}")

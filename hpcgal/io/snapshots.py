@@ -64,9 +64,7 @@ _A_POWER = ("a_scaling", "aexp-scale-exponent", "a-scale exponent")
 _H_POWER = ("h_scaling", "h-scale-exponent", "h-scale exponent")
 
 
-def read_snapshot(
-    source: TableSource, part: int = 0, parts: int = 1, types: Sequence[int] | None = None
-) -> Snapshot:
+def read_snapshot(source: TableSource, part: int = 0, parts: int = 1, types: Sequence[int] | None = None) -> Snapshot:
     """Particles [total * part // parts, total * (part + 1) // parts), which may be none. NaNs are kept."""
     source = replace(source, file=Path(source.file), section="particles")
     with reading(source.file), ExitStack() as stack:
@@ -170,9 +168,7 @@ def _read_gadget(
                 target[:] = dataset[low:high]
             else:
                 shape = (count, *target.shape[1:])
-                raise InputError(
-                    f"{group.file.filename}: {group.name} needs {quantity.dataset} of shape {shape}."
-                )
+                raise InputError(f"{group.file.filename}: {group.name} needs {quantity.dataset} of shape {shape}.")
             target *= _factor(source, group, quantity)
         offset += count
     return Snapshot(xv, mass, first, total, _number(_settings(roots[0]), [_PATTERN_SPEED]))
@@ -189,9 +185,7 @@ def _pieces(file: Path, root: h5py.File) -> list[Path]:
         return []
     match = re.fullmatch(r"(.*\.)\d+(\.\w+)", file.name)
     if not match:
-        raise InputError(
-            f"{file} is one of {count} files of a snapshot. Name them NAME.0.hdf5, NAME.1.hdf5, ..."
-        )
+        raise InputError(f"{file} is one of {count} files of a snapshot. Name them NAME.0.hdf5, NAME.1.hdf5, ...")
     pieces = [file.with_name(f"{match[1]}{i}{match[2]}") for i in range(count)]
     for piece in pieces:
         if not piece.is_file():
@@ -199,9 +193,7 @@ def _pieces(file: Path, root: h5py.File) -> list[Path]:
     return pieces
 
 
-def _blocks(
-    file: Path, roots: list[h5py.File], types: Sequence[int] | None
-) -> Iterator[tuple[int, Any, int]]:
+def _blocks(file: Path, roots: list[h5py.File], types: Sequence[int] | None) -> Iterator[tuple[int, Any, int]]:
     """The type, group and particle count of each block to read, ordered by type and then by file."""
     present: dict[int, list[tuple[int, Any, int]]] = {}
     for root in roots:
@@ -218,9 +210,7 @@ def _blocks(
         if types is not None and not types:
             fault = "type chosen"
         listed = ", ".join(f"{kind} ({count} particles)" for kind, count in counts.items()) or "none"
-        raise InputError(
-            f"{file} has no {fault}. The types present are: {listed}. Choose with particles.types."
-        )
+        raise InputError(f"{file} has no {fault}. The types present are: {listed}. Choose with particles.types.")
     header = _settings(roots[0])
     totals, here = (np.ravel(header.get(key, [])) for key in ("NumPart_Total", "NumPart_ThisFile"))
     split = len(roots) > 1 or (here.size and not np.array_equal(totals, here))
@@ -228,8 +218,7 @@ def _blocks(
         # The high word of a count is stored apart.
         if split and kind < totals.size and int(totals[kind]) % 2**32 > counts[kind] % 2**32:
             raise InputError(
-                f"{file} is only part of a snapshot: "
-                f"it has {counts[kind]} of {totals[kind]} particles of type {kind}."
+                f"{file} is only part of a snapshot: it has {counts[kind]} of {totals[kind]} particles of type {kind}."
             )
         yield from present[kind]
 
@@ -242,9 +231,7 @@ def _dataset(group: h5py.Group, quantity: _Quantity) -> Any:
 def _tabulated_mass(group: h5py.Group, kind: int) -> float:
     table = np.ravel(_settings(group.file).get("MassTable", []))
     if kind >= table.size or not table[kind] > 0:
-        raise InputError(
-            f"{group.file.filename}: {group.name} has no Masses, and no mass in Header/MassTable."
-        )
+        raise InputError(f"{group.file.filename}: {group.name} has no Masses, and no mass in Header/MassTable.")
     return float(table[kind])
 
 

@@ -97,9 +97,7 @@ def test_several_files_are_read_whole_or_refused(tmp_path):
     with pytest.raises(InputError, match="one of 2 files"):
         read_snapshot(gadget(tmp_path / "renamed.hdf5", {2: 2}, **header))
     with pytest.raises(InputError, match="2 of 5 particles"):
-        read_snapshot(
-            gadget(tmp_path / "s.hdf5", {2: 2}, NumPart_Total=[0, 0, 5], NumPart_ThisFile=[0, 0, 2])
-        )
+        read_snapshot(gadget(tmp_path / "s.hdf5", {2: 2}, NumPart_Total=[0, 0, 5], NumPart_ThisFile=[0, 0, 2]))
 
 
 def test_faults_reach_even_an_empty_part(tmp_path):

@@ -20,9 +20,7 @@ from hpcgal.io.tables.units import unit_attribute
 
 def open_fits(file: Path, sought: Collection[str]) -> RawTable:
     with _parsing(file, "FITS"), fits.open(file) as hdus:
-        tables = {
-            f"HDU {i}": hdu for i, hdu in enumerate(hdus) if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
-        }
+        tables = {f"HDU {i}": hdu for i, hdu in enumerate(hdus) if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)}
         chosen = _choose(file, {key: hdu.columns.names for key, hdu in tables.items()}, sought)
         return _from_astropy(Table.read(tables[chosen], unit_parse_strict="silent"))
 
@@ -95,9 +93,7 @@ def _choose(file: Path, tables: Mapping[str, Sequence[str]], sought: Collection[
 
 def _from_astropy(table: Table) -> RawTable:
     columns = list(represent_mixins_as_columns(table).itercols())
-    headings = [
-        Heading.parse(c.info.name, _unit_text(c.unit), f"{c.info.description} {c.info.meta}") for c in columns
-    ]
+    headings = [Heading.parse(c.info.name, _unit_text(c.unit), f"{c.info.description} {c.info.meta}") for c in columns]
     return RawTable(headings, lambda positions, _: Cells({i: columns[i].value for i in positions}))
 
 

@@ -26,15 +26,11 @@ def read_table(source: TableSource, wanted: Mapping[str, Column]) -> Rows:
         table = open_table(file, {folded(name) for name in sought if isinstance(name, str)})
         ours = _locate_wanted(table, source, wanted)
         conditions = [replace(c, name=_our_spelling(c.name, table, ours)) for c in conditions]
-        positions = {
-            c.name: _locate_tested(table, source, c) for c in conditions if c.name not in ours
-        } | ours
+        positions = {c.name: _locate_tested(table, source, c) for c in conditions if c.name not in ours} | ours
         columns = {name: wanted[name] if name in ours else Column() for name in positions}
         # Astropy can store a column's mask beside it.
         names = [heading.name for heading in table.headings]
-        masks = {
-            i: names.index(f"{names[i]}.mask") for i in positions.values() if f"{names[i]}.mask" in names
-        }
+        masks = {i: names.index(f"{names[i]}.mask") for i in positions.values() if f"{names[i]}.mask" in names}
         textual = {i for name, i in positions.items() if columns[name].kind == "label"}
         textual |= {positions[c.name] for c in conditions if not c.compares_numbers(columns[c.name])}
         cells = table.load({*positions.values(), *masks.values()}, set(positions.values()) - textual)
@@ -45,9 +41,7 @@ def read_table(source: TableSource, wanted: Mapping[str, Column]) -> Rows:
     for i, mask in masks.items():
         hidden = np.isin(np.strings.strip(cells.columns[mask].astype(str)), ["True", "1"])
         cells.columns[i] = np.ma.masked_array(cells.columns[i], hidden)
-    rows = (
-        Rows(file, np.arange(1, total + 1), "row") if cells.lines is None else Rows(file, cells.lines, "line")
-    )
+    rows = Rows(file, np.arange(1, total + 1), "row") if cells.lines is None else Rows(file, cells.lines, "line")
     kept = np.arange(total)
 
     def column(name: str) -> FileColumn:
@@ -68,9 +62,7 @@ def read_table(source: TableSource, wanted: Mapping[str, Column]) -> Rows:
         kept = kept[holds]
         rows = replace(rows, origins=rows.origins[holds], filtered=total - len(kept))
     arrays = {
-        name: column(name).labels()
-        if wanted[name].kind == "label"
-        else column(name).numbers(wanted[name].unit)
+        name: column(name).labels() if wanted[name].kind == "label" else column(name).numbers(wanted[name].unit)
         for name in ours
     }
     return replace(rows, arrays=arrays, file_names={name: names[i] or str(i + 1) for name, i in ours.items()})

@@ -26,10 +26,7 @@ _BLANK = " \t,;|\x0c\x1a\xa0"
 
 def open_text(file: Path, lines: list[str], sought: Collection[str]) -> RawTable:
     content = (
-        np.flatnonzero(
-            [bool(line.strip(_BLANK)) and not ("#" in line and is_comment(line)) for line in lines]
-        )
-        + 1
+        np.flatnonzero([bool(line.strip(_BLANK)) and not ("#" in line and is_comment(line)) for line in lines]) + 1
     )
     if not content.size:
         raise InputError(f"{file} has no rows of data.")
@@ -63,9 +60,7 @@ def _ecsv_layout(file: Path, lines: list[str], header: int) -> Layout:
         raise InputError(f"{file}: the ECSV header above line {header} is damaged.") from error
     names = [heading.name for heading in headings]
     if [name.strip() for name in trimmed(split(lines[header - 1], separator))] != names:
-        raise InputError(
-            f"{file}, line {header}: the ECSV header promises the names {separator.join(names)!r} here."
-        )
+        raise InputError(f"{file}, line {header}: the ECSV header promises the names {separator.join(names)!r} here.")
     return Layout(separator, headings, header + 1, header)
 
 
@@ -125,18 +120,14 @@ class _Body:
                 yield self.numbers[done], cells
                 done = reader.line_num  # a quoted cell may span lines
         except csv.Error as error:
-            raise InputError(
-                f"{self.file}, line {self.numbers[done]}: quotes do not pair up: {error}."
-            ) from error
+            raise InputError(f"{self.file}, line {self.numbers[done]}: quotes do not pair up: {error}.") from error
 
     def _check_width(self, number: int, cells: list[str]) -> None:
         width = len(self.layout.headings)
         extra = "".join(cells[width:]).strip()
         if len(cells) > width and (not extra or cells[width].startswith("#")):
             return
-        expected = (
-            f"the header on line {self.layout.header} names" if self.layout.header else "other rows have"
-        )
+        expected = f"the header on line {self.layout.header} names" if self.layout.header else "other rows have"
         if len(cells) < width:
             advice = "Give every column a value or a marker of a missing one, and start comments with #."
         elif self.layout.separator == ",":

@@ -76,9 +76,7 @@ def conversion(stated: str, given: str, wanted: str, subject: str, key: str) -> 
     if factor is not None or not wanted:
         return factor or 1.0
     if parse_unit(unit) is None:
-        raise InputError(
-            f'{subject}: the unit {unit!r} is not understood. State it, as in {key} = "{wanted}".'
-        )
+        raise InputError(f'{subject}: the unit {unit!r} is not understood. State it, as in {key} = "{wanted}".')
     raise InputError(f"{subject}: its unit, {unit}, cannot be converted to {wanted}.")
 
 

@@ -91,9 +91,7 @@ class FileColumn:
         if re.fullmatch(r"[-+−]?[\d.,'\s]*\d[,'\s]\d[\d.]*([eE][-+]?\d+)?", first):
             cause = "write numbers with a decimal point, not a decimal comma or thousands separator"
         else:
-            cause = (
-                f'not a number. If it marks a missing value, set {self.source.section}.missing = ["{first}"]'
-            )
+            cause = f'not a number. If it marks a missing value, set {self.source.section}.missing = ["{first}"]'
         self._require(ok, np.array(words), cause)
         raise AssertionError
 
@@ -115,9 +113,7 @@ class FileColumn:
             stated = "deg"
         else:
             stated = self.heading.unit or ("hourangle" if _NOTED_AS_HOURS.search(self.heading.notes) else "")
-        if not (
-            stated or self._given_unit or any(map(_NEVER_IN_HOURS.fullmatch, (self.name, self.heading.bare)))
-        ):
+        if not (stated or self._given_unit or any(map(_NEVER_IN_HOURS.fullmatch, (self.name, self.heading.bare)))):
             cause = f'hours or degrees? Set {self._unit_key} = "hourangle" or "deg"'
             self._require(~found, shown, cause)
         stated = stated or self._given_unit or "deg"
@@ -143,9 +139,7 @@ class FileColumn:
 
     @staticmethod
     def _texts(cells: np.ndarray) -> list[str]:
-        texts = (
-            c.decode(errors="backslashreplace") if isinstance(c, bytes) else str(c) for c in cells.tolist()
-        )
+        texts = (c.decode(errors="backslashreplace") if isinstance(c, bytes) else str(c) for c in cells.tolist())
         return [text.strip().strip('"').strip() for text in texts]
 
     def _require(self, ok: np.ndarray, shown: np.ndarray, cause: str) -> None:

@@ -1,0 +1,1 @@
+"""What all runs share: settings, arguments, progress and the output folder."""

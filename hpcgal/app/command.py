@@ -1,0 +1,54 @@
+"""The command line that every method shares."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from hpcgal import METHODS
+from hpcgal.errors import InputError
+from hpcgal.runtime.faults import describe, failing_together
+from hpcgal.runtime.ranks import world
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT.toml", help="an input file; `hpcgal example` lists some")
+    parser.add_argument("--output", metavar="DIR", help="a new or empty folder (default: the next runs/NAME-001)")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="replace one key of the input; repeatable",
+    )
+    parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="where to compute (default: cpu)")
+
+
+def run_method(method: str, arguments: argparse.Namespace) -> None:
+    package = import_module(f"hpcgal.{method}")
+    with failing_together(world()):
+        settings = package.Settings.read(arguments.input, arguments.set)
+    package.run(settings, output=arguments.output, device=arguments.device)
+
+
+def exit_status(action: Callable[[], int | None]) -> int:
+    """Run `action`. A failure that reaches here was met by every rank, so the root alone reports it."""
+    is_root = True
+    try:
+        is_root = world().is_root
+        return action() or 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception as error:
+        if is_root:
+            print(describe(error), file=sys.stderr, flush=True)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+
+
+def method_main(method: str, argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog=f"python -m hpcgal.{method}", description=METHODS[method])
+    add_run_arguments(parser)
+    arguments = parser.parse_args(argv)
+    return exit_status(lambda: run_method(method, arguments))

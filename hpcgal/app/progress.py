@@ -1,0 +1,58 @@
+"""What a run says while it works: a bar on a terminal, plain lines in a batch log."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+
+SECONDS_BETWEEN_LINES = 10
+
+
+class Reporter:
+    """Only the root rank speaks. Users' text is never read as markup."""
+
+    def __init__(self, speaks: bool) -> None:
+        self.console = Console(quiet=not speaks, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.warnings: list[str] = []
+
+    def say(self, text: str) -> None:
+        self.console.print(text)
+
+    def warn(self, text: str) -> None:
+        """Say it now, and keep it for the closing table and the result."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.console.print(f"warning: {text}", style="yellow")
+
+    @contextmanager
+    def progress(self, title: str, total: int) -> Iterator[Callable[[], None]]:
+        """Yields a function to call after each of `total` pieces of work."""
+        if not self.console.is_terminal or self.console.quiet:
+            yield self._plain_lines(title, total)
+            return
+        from rich.progress import Progress
+
+        with Progress(console=self.console) as bar:
+            task = bar.add_task(title, total=total)
+            yield lambda: bar.advance(task)
+
+    def _plain_lines(self, title: str, total: int) -> Callable[[], None]:
+        start = last = time.perf_counter()
+        done = 0
+
+        def advance() -> None:
+            nonlocal done, last
+            done += 1
+            now = time.perf_counter()
+            if done == total:
+                self.say(f"{title}: done in {now - start:.1f} s")
+            elif now - last > SECONDS_BETWEEN_LINES:
+                last = now
+                left = timedelta(seconds=round((now - start) * (total - done) / done))
+                self.say(f"{title}: {done / total:.0%}, {left} left")
+
+        return advance

@@ -1,0 +1,173 @@
+"""Input files: TOML in, validated settings out."""
+
+from __future__ import annotations
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from hpcgal.errors import InputError
+
+
+def in_unit(unit: str) -> BeforeValidator:
+    """Take a bare number to be in `unit`, and convert a value that carries its own."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("must be a number")
+        if not isinstance(value, str) and not hasattr(value, "unit"):
+            return value
+        from astropy.units import Quantity
+
+        try:
+            quantity = Quantity(value)
+            return quantity.to_value(unit if str(quantity.unit) else "")
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"must be a number{f' in {unit}, or in a unit that converts to it' * bool(unit)}"
+            ) from None
+
+    return BeforeValidator(convert)
+
+
+def _beside_input(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or Path()) / path.expanduser()).absolute()
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) else [value]
+
+
+Positive, NotNegative, OneOrMany = Field(gt=0), Field(ge=0), BeforeValidator(_as_list)
+Number = Annotated[float, in_unit("")]
+Count = Annotated[int, in_unit("")]
+Kpc = Annotated[float, in_unit("kpc")]
+KmS = Annotated[float, in_unit("km/s")]
+KmSKpc = Annotated[float, in_unit("km/(s kpc)")]
+Degrees = Annotated[float, in_unit("deg")]
+Gyr = Annotated[float, in_unit("Gyr")]
+Myr = Annotated[float, in_unit("Myr")]
+SolarMasses = Annotated[float, in_unit("Msun")]
+InputPath = Annotated[Path, AfterValidator(_beside_input)]
+
+
+class Section(BaseModel):
+    """A table of an input file."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, Mapping) else ():
+            if key not in cls.model_fields:
+                nearest = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1, cutoff=0.5)
+                hint = f"did you mean '{nearest[0]}'?" if nearest else f"the keys are {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key '{key}'; {hint}")
+        return table
+
+
+class TableSection(Section):
+    """The keys that say how to read a table. See docs/tables.md."""
+
+    file: InputPath | None = None
+    source: str = ""
+    columns: dict[str, str | int] = Field(default_factory=dict)
+    units: dict[str, str] = Field(default_factory=dict)
+    missing: Annotated[list[float | str], OneOrMany] = Field(default_factory=list)
+    where: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+
+    def table_source(self, key: str, shipped: Path | None = None) -> Any:
+        """What the readers take. `key` is this section's name, and `shipped` stands in when it has no file."""
+        from hpcgal.io.tables import TableSource
+
+        file = self.file or shipped
+        if file is None:
+            raise InputError(f"{key}.file: is required")
+        if not file.is_file():
+            advice = f" {self.source.strip()} Then pass --set {key}.file=PATH." if self.source else ""
+            raise InputError(f"{key}.file: there is no file {file}.{advice}")
+        return TableSource(file, self.columns, self.units, self.missing, self.where, section=key)
+
+
+class RunSettings(Section):
+    """A whole input file."""
+
+    seed: Annotated[Count, NotNegative] = 1
+    _name: str = PrivateAttr("")
+
+    @property
+    def name(self) -> str:
+        """The input file's stem, which names the output folder."""
+        return self._name
+
+    @classmethod
+    def read(cls, file: Path | str, overrides: Iterable[str] = ()) -> Self:
+        """Read a TOML file. Each override is `KEY=VALUE`, as `--set` takes it."""
+        file = Path(file)
+        try:
+            tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"{file}: {error.strerror}; `hpcgal example` lists inputs to start from") from None
+        except ValueError as error:
+            raise InputError(f"{file}: is not TOML in UTF-8: {error}") from None
+        for override in overrides:
+            _apply(override, tables)
+        settings = cls._validated(tables, file.parent, f"{file}: ")
+        settings._name = file.stem
+        return settings
+
+    @classmethod
+    def of(cls, settings: Self | Mapping[str, Any] | Path | str) -> Self:
+        """Settings from themselves, from nested dictionaries, or from an input file."""
+        if isinstance(settings, cls):
+            return settings
+        return cls.read(settings) if isinstance(settings, Path | str) else cls._validated(settings, Path(), "")
+
+    @classmethod
+    def _validated(cls, tables: Any, folder: Path, origin: str) -> Self:
+        try:
+            return cls.model_validate(tables, context=folder)
+        except ValidationError as error:
+            raise InputError("\n".join(origin + _describe(fault) for fault in error.errors())) from None
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if fault["type"] == "model_type":
+        cause = f"must be a table, such as [{key}]"
+    given = "" if isinstance(fault["input"], Mapping) else f" (given: {fault['input']!r})"
+    return f"{key}: {cause}{given}" if key else cause
+
+
+def _apply(override: str, tables: dict[str, Any]) -> None:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals or not key:
+        raise InputError(f"--set {override}: must be KEY=VALUE, as in --set particles.count=1e5")
+    *parents, last = key.split(".")
+    for parent in parents:
+        tables = tables.setdefault(parent, {})
+        if not isinstance(tables, dict):
+            raise InputError(f"--set {override}: '{parent}' is a value, not a table of keys")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except ValueError:
+        value = text  # a shell takes the quotes off a string
+    if last == "file":
+        value = Path(value if isinstance(value, str) else text).expanduser().absolute()
+    tables[last] = value

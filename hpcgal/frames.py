@@ -1,0 +1,39 @@
+"""The Galaxy as the Sun sees it. The Sun is at x = −R0, y points to l = 90°, and z points north."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def signed_longitude(l: np.ndarray) -> np.ndarray:
+    """Degrees in [−180, 180)."""
+    return np.where((l >= -180) & (l < 180), l, (l + 180) % 360 - 180)
+
+
+def observe(xv: np.ndarray, sun_distance: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """l and b in degrees, distance, and the line-of-sight velocity for a Sun at rest, from columns of xv."""
+    x, y, z = xv[0] + sun_distance, xv[1], xv[2]
+    distance = np.sqrt(x * x + y * y + z * z)
+    v_los = (x * xv[3] + y * xv[4] + z * xv[5]) / distance
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arcsin(z / distance)), distance, v_los
+
+
+def solar_reflex(l: np.ndarray, b: np.ndarray, sun_velocity: Sequence[float]) -> np.ndarray:
+    """What to add to a heliocentric line-of-sight velocity to make it galactocentric."""
+    l, b = np.radians(l), np.radians(b)
+    u, v, w = sun_velocity
+    return (u * np.cos(l) + v * np.sin(l)) * np.cos(b) + w * np.sin(b)
+
+
+def turn(xv: np.ndarray, angle: float) -> np.ndarray:
+    """A copy of the columns of xv, turned about z by `angle` radians from +x towards +y."""
+    cos, sin = float(np.cos(angle)), float(np.sin(angle))
+    turned = xv.copy()
+    for x, y in ((0, 1), (3, 4)):
+        turned[x], turned[y] = cos * xv[x] - sin * xv[y], sin * xv[x] + cos * xv[y]
+    return turned
+
+
+def at_bar_angle(xv: np.ndarray, bar_angle: float) -> np.ndarray:
+    """Turn a bar that lies along x to `bar_angle` degrees, positive with its near end at l > 0."""
+    return turn(xv, -np.radians(bar_angle))

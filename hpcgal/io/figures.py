@@ -1,0 +1,38 @@
+"""The look of all figures. Nothing here touches pyplot, so a notebook's own plots are left alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+STYLE: Any = {
+    "text.parse_math": False,  # a $ in a user's name for a data set stays a $
+    "text.usetex": False,
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "legend.frameon": False,
+    "xtick.direction": "in",
+    "ytick.direction": "in",
+    "savefig.dpi": 110,
+}
+
+
+@contextmanager
+def figure(file: Path, rows: int, columns: int, size: tuple[float, float], **grid: Any) -> Iterator[np.ndarray]:
+    """Yields a (rows, columns) array of axes, and saves the figure afterwards."""
+    with matplotlib.rc_context(STYLE):
+        canvas = Figure(figsize=size, layout="constrained")
+        yield canvas.subplots(rows, columns, squeeze=False, **grid)
+        canvas.savefig(file)
+
+
+def log_map(axes: Any, values: np.ndarray, extent: np.ndarray, label: str, decades: float = 3) -> None:
+    """Show log₁₀ of a histogram, indexed [horizontal, vertical], with contours."""
+    logs = np.log10(np.maximum(values.T, values.max() / 10**decades))
+    image = axes.imshow(logs, origin="lower", extent=extent, cmap="magma")
+    axes.contour(logs, logs.max() - np.arange(2, 0, -0.3), extent=extent, colors="w", linewidths=0.4, linestyles="-")
+    axes.figure.colorbar(image, ax=axes, label=label, shrink=0.8)

@@ -1,0 +1,29 @@
+"""Run `hpcgal.m2m`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hpcgal.app.job import Job, run_job
+from hpcgal.io.results import Result
+from hpcgal.m2m.settings import Settings
+
+
+def run(
+    settings: Settings | Mapping[str, Any] | Path | str, output: Path | str | None = None, device: str = "cpu"
+) -> Result:
+    """Fit the models. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
+    return run_job("m2m", Settings.of(settings), _compute, _draw, output, device)
+
+
+# numba and matplotlib load only when they are needed, and matplotlib only on the root.
+def _compute(settings: Settings, job: Job) -> Result:
+    from hpcgal.m2m.scan import scan
+
+    return scan(settings, job)
+
+
+def _draw(result: Result) -> None:
+    from hpcgal.m2m.plots import draw
+
+    draw(result)

@@ -1,0 +1,43 @@
+"""The potential of a set of particles in the rigid halo."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from hpcgal.nbody.settings import HaloSection, MeshSection
+from hpcgal.potentials.direct import direct_remainder
+from hpcgal.potentials.mesh import Axis, Mesh
+from hpcgal.potentials.poisson import PoissonSolver
+from hpcgal.potentials.table import Field, Halo, make_field
+from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.ranks import Ranks
+
+Symmetry = Callable[[Array], Array]
+
+
+class Gravity:
+    """`shares` are the particles' float32 fractions of the stellar `mass`."""
+
+    def __init__(self, device: Device, ranks: Ranks, mesh: MeshSection, halo: HaloSection, mass: float) -> None:
+        self.device, self.ranks, self.mass, self.softening = device, ranks, mass, mesh.softening
+        self.mesh = Mesh(Axis(mesh.plane_cells, mesh.plane_cell), Axis(mesh.height_cells, mesh.height_cell))
+        self.halo = Halo(halo.v_c, halo.r_c)
+
+    def on_mesh(self, xv: Array, shares: Array, symmetry: Symmetry) -> Field:
+        return self._field(self._solve(symmetry(self.mesh.deposit(self.device, self.ranks, xv, shares))))
+
+    def by_direct_sum(self, xv: Array, shares: Array, symmetry: Symmetry) -> Field:
+        return self._field(symmetry(direct_remainder(self.device, self.ranks, self.mesh, xv, shares, self.softening)))
+
+    def of_density(self, density: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Field:
+        """For a smooth `density(R, |z|)`, of any normalisation."""
+        deposit = self.mesh.deposit_smooth(density)
+        return self._field(self._solve(self.device.put(deposit / deposit.sum())))
+
+    @cached_property
+    def _solve(self) -> PoissonSolver:
+        return PoissonSolver(self.device, self.mesh, self.softening)
+
+    def _field(self, remainder: Array) -> Field:
+        return make_field(self.device, self.mesh, remainder, self.mass, self.halo)

@@ -1,0 +1,36 @@
+"""Figures of a grown bar."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hpcgal.io.figures import figure, log_map
+from hpcgal.io.results import Result
+from hpcgal.nbody.bar import WEAKEST_BAR
+from hpcgal.nbody.maps import EDGE_ON, FACE_ON
+
+
+def draw(result: Result) -> None:
+    draw_particles(result.folder / "particles.png", result.arrays["maps/face_on"], result.arrays["maps/edge_on"])
+    time, strength = result.arrays["history/time"], result.arrays["history/bar_strength"]
+    with figure(result.folder / "history.png", 3, 1, (6.5, 7), sharex=True) as axes:
+        top, middle, bottom = axes[:, 0]
+        top.plot(time, strength)
+        top.set(ylabel="bar strength A₂")
+        middle.plot(time, np.where(strength > WEAKEST_BAR, result.arrays["history/pattern_speed"], np.nan))
+        middle.set(ylabel="pattern speed (km/s/kpc)")
+        bottom.plot(time, 100 * result.arrays["history/energy_change"], label="energy, over the kinetic")
+        bottom.plot(time, 100 * result.arrays["history/angular_momentum_change"], label="angular momentum")
+        bottom.set(xlabel="time (Gyr)", ylabel="change (%)")
+        bottom.legend()
+
+
+def draw_particles(file: Path, face_on: np.ndarray, edge_on: np.ndarray) -> None:
+    """Figure 2 of Long et al. (2013)."""
+    with figure(file, 2, 1, (6, 7), height_ratios=(10, 3), sharex=True) as axes:
+        top, bottom = axes[:, 0]
+        log_map(top, face_on, FACE_ON, "log₁₀ share of particles")
+        top.axhline(0, color="red", linewidth=0.8)
+        top.set(ylabel="y (kpc)", title="The bar lies along x and turns clockwise")
+        log_map(bottom, edge_on, EDGE_ON, "")
+        bottom.set(xlabel="x (kpc)", ylabel="z (kpc)")

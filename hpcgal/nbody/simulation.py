@@ -1,0 +1,141 @@
+"""Evolve the disc under its own gravity, and keep watch on its bar and on what should be conserved."""
+
+import numpy as np
+
+from hpcgal.app.job import Job
+from hpcgal.errors import InputError
+from hpcgal.frames import turn
+from hpcgal.io.results import Estimate, Result
+from hpcgal.io.snapshots import write_snapshot
+from hpcgal.nbody.bar import WEAKEST_BAR, Bar, mean_pattern_speed, measure_bar
+from hpcgal.nbody.disc import disc_moments, sample_disc
+from hpcgal.nbody.gravity import Gravity
+from hpcgal.nbody.maps import EDGE_ON, FACE_ON, project
+from hpcgal.nbody.settings import Settings
+from hpcgal.orbits.leapfrog import finish_step
+from hpcgal.potentials.mesh import ZERO, f32, point_symmetric
+from hpcgal.potentials.table import Field, evaluate
+from hpcgal.units import MYR
+
+MYR_BETWEEN_RECORDS = 20
+SPEED_RECORDS = 6  # the pattern speed is the mean over these, 100 Myr in all
+BAR_REACH = 2.5  # scale lengths
+LARGEST_PHASE_STEP = 1.5  # radians of the fastest oscillation; leapfrog is unstable beyond 2
+LARGEST_DRIFT = 0.01
+
+
+class Simulation:
+    """The density is made point-symmetric, or the disc would start to slosh in the rigid halo."""
+
+    def __init__(self, settings: Settings, job: Job) -> None:
+        self.settings, self.ranks, self.device = settings, job.ranks, job.device
+        self.steps = round(1000 * settings.evolution.duration / settings.evolution.step)
+        self.step_myr = 1000 * settings.evolution.duration / self.steps
+        self.gravity = Gravity(job.device, job.ranks, settings.mesh, settings.halo, settings.disc.mass)
+        moments = disc_moments(settings.disc, self.gravity)
+        longest = LARGEST_PHASE_STEP / moments.fastest_frequency / MYR
+        if self.step_myr > longest:
+            raise InputError(
+                f"evolution.step: {self.step_myr:.3g} Myr is unstable at the centre of this disc; "
+                f"it must be under {longest:.2g} Myr"
+            )
+        self.mine = job.ranks.share(settings.particles.count)
+        self.xv = job.device.put(sample_disc(settings.disc, moments, settings.seed, self.mine))
+        xp, count = job.device.xp, len(self.mine)
+        self.shares = xp.full(count, 1 / settings.particles.count, f32)
+        self._dt, self._once = xp.full(count, self.step_myr * MYR, f32), xp.ones(count, np.int32)
+        self.times: list[float] = []  # Myr
+        self.bars: list[Bar] = []
+        self.conserved: list[np.ndarray] = []
+
+    def step(self) -> None:
+        self.xv[:3] += f32(self.step_myr * MYR / 2) * self.xv[3:]
+        finish_step(self.device, self.xv, self._dt, self._once, self._field(), ZERO)
+
+    def record(self, step: int) -> None:
+        stars, halo = self.device.get(evaluate(self.device, self._field(), self.xv)[:2])
+        xv, shares = self.device.get(self.xv), self.device.get(self.shares)
+        kinetic = (xv[3] ** 2 + xv[4] ** 2 + xv[5] ** 2) / 2
+        parts = (kinetic, stars / 2 + halo, xv[0] * xv[4] - xv[1] * xv[3])
+        self.times.append(step * self.step_myr)
+        self.conserved.append(np.array([self.ranks.mean(part) for part in parts]))
+        self.bars.append(measure_bar(self.ranks, xv, shares, BAR_REACH * self.settings.disc.scale_length))
+
+    def pattern_speed(self) -> float | None:
+        """Over the latest records; None while there is no bar."""
+        if self.bars[-1].strength < max(WEAKEST_BAR, 10 / np.sqrt(self.settings.particles.count)):
+            return None
+        return mean_pattern_speed(np.array(self.times[-SPEED_RECORDS:]) * MYR, self.bars[-SPEED_RECORDS:])
+
+    def aligned(self) -> np.ndarray:
+        """This rank's particles with the bar along x."""
+        return turn(self.device.get(self.xv), -self.bars[-1].phase)
+
+    def _field(self) -> Field:
+        return self.gravity.on_mesh(self.xv, self.shares, point_symmetric)
+
+
+def simulate(settings: Settings, job: Job) -> Result:
+    with job.timed("setup"):
+        simulation = Simulation(settings, job)
+    count, steps = settings.particles.count, simulation.steps
+    kept = min(settings.snapshot.count or count, count)
+    others_step = max(steps - round(settings.snapshot.others_before / simulation.step_myr), 1) if kept < count else -1
+    between = max(round(MYR_BETWEEN_RECORDS / simulation.step_myr), 1)
+    with job.timed("evolve"), job.reporter.progress("Evolving the disc", steps) as advance:
+        simulation.record(0)
+        for step in range(1, steps + 1):
+            simulation.step()
+            if step % between == 0 or step in (steps, others_step):
+                simulation.record(step)
+            if step == others_step:
+                _save(simulation, job, "other_particles.hdf5", range(kept, count), compact=False)
+            advance()
+    _save(simulation, job, "snapshot.hdf5", range(kept), settings.snapshot.compact)
+    return _result(simulation, job)
+
+
+def _save(simulation: Simulation, job: Job, name: str, chosen: range, compact: bool) -> None:
+    """The chosen particles, a random sample, carry the whole mass of the disc."""
+    first = simulation.mine.start
+    parts = job.ranks.gather(simulation.aligned()[:, max(chosen.start - first, 0) : max(chosen.stop - first, 0)].T)
+
+    def write() -> None:
+        mass = np.full(len(chosen), simulation.settings.disc.mass / len(chosen))
+        time, speed = simulation.times[-1] * MYR, simulation.pattern_speed()
+        write_snapshot(job.folder / name, np.concatenate(parts), mass, time=time, pattern_speed=speed, compact=compact)
+
+    job.ranks.on_root(write)
+
+
+def _result(simulation: Simulation, job: Job) -> Result:
+    kinetic, potential, momentum = np.array(simulation.conserved).T
+    strength, _, speeds = np.array(simulation.bars).T
+    # The total energy depends on the halo's zero point, so its change is measured against the kinetic.
+    energy_change = (kinetic + potential - kinetic[0] - potential[0]) / kinetic[0]
+    momentum_change = momentum / momentum[0] - 1
+    diagnostics = {
+        "energy_error": np.abs(energy_change).max(),
+        "angular_momentum_error": np.abs(momentum_change).max(),
+    }
+    if max(diagnostics.values()) > LARGEST_DRIFT:
+        job.reporter.warn(
+            f"energy or angular momentum drifted by {max(diagnostics.values()):.1%}; "
+            "shorten evolution.step or raise particles.count"
+        )
+    speed = simulation.pattern_speed()
+    if speed is None:
+        job.reporter.warn("no bar stands out from the noise, so there is no pattern speed")
+    x, y, z = simulation.aligned()[:3]
+    shares = job.device.get(simulation.shares)
+    arrays = {
+        "history/time": np.array(simulation.times) / 1000,
+        "history/bar_strength": strength,
+        "history/pattern_speed": speeds,
+        "history/energy_change": energy_change,
+        "history/angular_momentum_change": momentum_change,
+        "maps/face_on": project(job.ranks, x, y, shares, FACE_ON),
+        "maps/edge_on": project(job.ranks, x, z, shares, EDGE_ON),
+    }
+    estimates = {"pattern_speed": Estimate(speed, unit="km/s/kpc"), "bar_strength": Estimate(strength[-1])}
+    return Result(estimates, diagnostics, arrays, {"history/time": "Gyr", "history/pattern_speed": "km/s/kpc"})

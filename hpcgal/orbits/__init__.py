@@ -1,0 +1,1 @@
+"""Orbits in a tabulated potential."""

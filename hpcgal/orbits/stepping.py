@@ -1,0 +1,114 @@
+"""Give each particle the longest step that holds the Jacobi error to a tolerance.
+
+The Jacobi error is the mean over particles of max |ΔE_J| / (200 km/s)². Each particle keeps one step for
+its whole orbit, so that its leapfrog stays symplectic.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcgal.orbits.leapfrog import LARGEST_TURN, jacobi_integral, leapfrog
+from hpcgal.potentials.mesh import f32
+from hpcgal.potentials.table import Field
+from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.ranks import Ranks
+from hpcgal.units import MYR
+
+ENERGY_SCALE = 200.0**2
+TRIAL_LEGS, TRIAL_STEPS, TRIAL_STEP = 12, 10, 0.7 * MYR
+GROWTH = 2.0  # a first guess at a long orbit's error over the trial's, at equal steps
+PILOTS = 4096
+AIM = 0.9  # of the tolerance, which leaves room for the scatter of the pilots
+SHORTEST_STEP = 0.002 * MYR
+CHUNK = 2**18
+
+
+@dataclass(frozen=True)
+class RotatingFrame:
+    """A potential that turns clockwise, with the disc, at `pattern_speed`."""
+
+    device: Device
+    field: Field
+    pattern_speed: float
+
+    def advance(self, xv: Array, dt: Array, steps: Array) -> None:
+        leapfrog(self.device, xv, dt, steps, self.field, f32(-self.pattern_speed))
+
+    def jacobi(self, xv: Array) -> Array:
+        return jacobi_integral(self.device, self.field, xv, -self.pattern_speed)
+
+    def fewest_steps(self, interval: float) -> int:
+        return int(abs(self.pattern_speed) * interval / LARGEST_TURN) + 1
+
+
+class JacobiWatch:
+    """Keeps each particle's largest relative change in the Jacobi integral."""
+
+    def __init__(self, frame: RotatingFrame, xv: Array) -> None:
+        self._frame, self._start = frame, frame.jacobi(xv)
+        self._largest = frame.device.xp.zeros_like(self._start)
+
+    def see(self, xv: Array) -> None:
+        self._largest = self._frame.device.xp.maximum(self._largest, abs(self._frame.jacobi(xv) - self._start))
+
+    def errors(self) -> np.ndarray:
+        return np.nan_to_num(self._frame.device.get(self._largest) / ENERGY_SCALE, nan=1e3, posinf=1e3)
+
+
+def jacobi_errors(frame: RotatingFrame, xv: np.ndarray, steps: np.ndarray, interval: float, legs: int) -> np.ndarray:
+    """Each orbit's error over `legs` intervals of `steps` steps each."""
+    order = np.argsort(steps, kind="stable")
+    put = frame.device.put
+    xv, dt, steps = put(xv[:, order]), put(interval / steps[order], f32), put(steps[order], np.int32)
+    watch = JacobiWatch(frame, xv)
+    for _ in range(legs):
+        frame.advance(xv, dt, steps)
+        watch.see(xv)
+    errors = np.empty(len(order))
+    errors[order] = watch.errors()
+    return errors
+
+
+def sample(ranks: Ranks, ids: np.ndarray, size: int) -> np.ndarray:
+    """Where this rank holds an even sample of at least `size` of all the particles, numbered by `ids`."""
+    # An odd stride spreads the sample over the ranks, which hold the particles in rotation.
+    stride = (max(ranks.count(len(ids)) // size, 1) - 1) | 1
+    return np.flatnonzero(ids % stride == 0)
+
+
+def choose_steps(
+    frame: RotatingFrame,
+    ranks: Ranks,
+    xv: np.ndarray,
+    ids: np.ndarray,
+    interval: float,
+    legs: int,
+    tolerance: float,
+) -> np.ndarray:
+    """How many steps each particle takes in each of `legs` intervals.
+
+    An orbit's error is c dt², so the cheapest steps for a given mean error go as c^(−1/3). A short trial of
+    every orbit gives its c, and a few pilot orbits, followed to the end, fix the common factor.
+    """
+    difficulty = np.empty(len(ids))
+    trial_steps = max(TRIAL_STEPS, frame.fewest_steps(TRIAL_STEPS * TRIAL_STEP))
+    for start in range(0, len(ids), CHUNK):
+        part = xv[:, start : start + CHUNK]
+        errors = jacobi_errors(frame, part, np.full(part.shape[1], trial_steps), TRIAL_STEPS * TRIAL_STEP, TRIAL_LEGS)
+        difficulty[start : start + CHUNK] = np.cbrt(errors)
+
+    def steps_for(difficulty: np.ndarray, factor: float) -> np.ndarray:
+        fewest = frame.fewest_steps(interval)
+        return np.clip(np.rint(factor * difficulty), fewest, max(interval / SHORTEST_STEP, fewest)).astype(np.int32)
+
+    trial_step = TRIAL_STEPS * TRIAL_STEP / trial_steps
+    factor = interval / trial_step * np.sqrt(GROWTH * ranks.mean(difficulty) / (AIM * tolerance))
+    pilots = sample(ranks, ids, PILOTS)
+    for _ in range(4):
+        errors = jacobi_errors(frame, xv[:, pilots], steps_for(difficulty[pilots], factor), interval, legs)
+        excess = ranks.mean(errors) / (AIM * tolerance)
+        factor *= np.clip(excess, 0.1, 10) ** 0.55
+        if 0.7 < excess < 1.4:
+            break
+    return steps_for(difficulty, factor)

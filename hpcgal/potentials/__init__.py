@@ -1,0 +1,1 @@
+"""Gravitational potentials, as tables that kernels can read."""

@@ -1,0 +1,60 @@
+"""Compiled kernels on disk: one process compiles each, and the others wait for it and load it."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from filelock import FileLock
+from llvmlite import binding
+
+
+@cache
+def cache_folder() -> Path:
+    """A folder for this source code on this kind of CPU.
+
+    numba notices edits only in a kernel's own file, not in the functions that it calls, so the name
+    depends on all of the source.
+    """
+    digest = hashlib.sha256(f"{numba.__version__} {binding.get_host_cpu_features().flatten()}".encode())
+    digest.update(binding.get_host_cpu_name().encode())
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(f"{file} {file.stat().st_mtime_ns}".encode() + file.read_bytes())
+    folder = Path(os.environ.get("HPCGAL_CACHE") or platformdirs.user_cache_dir("hpcgal"))
+    folder /= digest.hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        # A read-only home, as on some compute nodes, costs only a compilation.
+        _private.append(tempfile.TemporaryDirectory(prefix="hpcgal-"))
+        return Path(_private[0].name)
+    return folder
+
+
+_private: list[tempfile.TemporaryDirectory[str]] = []  # kept alive until exit, which removes it
+
+
+def cached(jit: Callable[..., Any], config: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Apply numba's `jit` with its cache in our folder, leaving the setting as it was for the user's code."""
+    before, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
+    try:
+        return jit(function, cache=True)
+    finally:
+        config.CACHE_DIR = before
+
+
+def compile_once(name: str, compile_kernel: Callable[[], object]) -> None:
+    """Make sure that the cache holds kernel `name`. Once it does, no rank waits for another."""
+    done = cache_folder() / f"{name}.done"
+    if done.exists():
+        return
+    with FileLock(done.with_suffix(".lock")):
+        if not done.exists():
+            compile_kernel()
+            done.touch()

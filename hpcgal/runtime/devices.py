@@ -1,0 +1,77 @@
+"""Where arrays live and kernels run."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hpcgal.errors import InputError
+from hpcgal.runtime.ranks import Ranks
+
+Array: TypeAlias = Any  # NumPy's or CuPy's
+
+
+@dataclass(frozen=True)
+class Device:
+    """`xp` is NumPy or CuPy. The CUDA simulator runs the GPU's kernels on NumPy's arrays."""
+
+    is_gpu: bool
+    xp: ModuleType
+
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        return self.xp.ascontiguousarray(self.xp.asarray(array, dtype))
+
+    def get(self, array: Array) -> np.ndarray:
+        return array if isinstance(array, np.ndarray) else array.get()
+
+    def sum_over(self, ranks: Ranks, integers: Array) -> Array:
+        """Add integers over ranks, by way of the host, so that MPI need not know CUDA."""
+        return integers if ranks.size == 1 else self.put(ranks.sum(self.get(integers)))
+
+
+CPU = Device(is_gpu=False, xp=np)
+
+
+def choose_device(name: str, ranks: Ranks) -> Device:
+    """The CPU, or the GPU that falls to this rank by its place on its node."""
+    if name == "cpu":
+        return CPU
+    if name != "gpu":
+        raise InputError(f"device: must be 'cpu' or 'gpu', not {name!r}")
+    if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":
+        import_cuda()
+        return Device(is_gpu=True, xp=np)
+    node = ranks.on_node()
+    node.free()
+    gpus = gpu_names()
+    if not gpus:
+        raise InputError(
+            "device 'gpu': no usable GPU. It needs an NVIDIA driver and the extra that matches it: "
+            "`pip install '.[cuda12]'` or `pip install '.[cuda13]'` in hpcgal's folder"
+        )
+    import cupy
+
+    cupy.cuda.Device(node.rank % len(gpus)).use()
+    import_cuda().select_device(node.rank % len(gpus))
+    return Device(is_gpu=True, xp=cupy)
+
+
+def gpu_names() -> list[str]:
+    try:
+        from cupy.cuda import runtime
+
+        return [runtime.getDeviceProperties(n)["name"].decode() for n in range(runtime.getDeviceCount())]
+    except (ImportError, RuntimeError):
+        return []
+
+
+def import_cuda() -> ModuleType:
+    # numba-cuda 0.30 names this alias, which NumPy 2.5 dropped.
+    vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
+    from numba import cuda
+
+    return cuda

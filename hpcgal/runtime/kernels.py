@@ -1,0 +1,238 @@
+"""Launchers, which run one scalar function over many items, on the CPU or the GPU.
+
+Physics is written once, as `@scalar` functions of numbers, tuples and arrays. Keep them in float32: a bare
+Python float turns a whole expression into float64, so constants are `np.float32`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from hpcgal.runtime.cache import cached, compile_once
+from hpcgal.runtime.devices import Array, Device, import_cuda
+from hpcgal.runtime.lanes import LANES, load, new_block, store
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Fused multiply-add is the only fast-math flag: the others assume finite values or reorder sums.
+# Kernels allocate nothing, and counting references to their arrays would cost more than their arithmetic.
+_cpu_jit = partial(numba.njit, error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)
+THREADS = 128
+
+
+def scalar(function: Function) -> Function:
+    """Let kernels on either device call `function`. It stays a plain Python function."""
+    return cast(Function, register_jitable(function))
+
+
+class Launcher:
+    """Subclasses give the loop around `body`, once for the CPU and once for the GPU."""
+
+    def __init__(self, body: Callable[..., Any]) -> None:
+        self.body = scalar(body)
+        self.name = f"{body.__module__}.{body.__name__}".replace(".", "_")
+
+    def cpu_loop(self) -> Callable[..., None]:
+        raise NotImplementedError
+
+    def gpu_thread(self) -> Callable[..., None]:
+        raise NotImplementedError
+
+    def _named(self, loop: Callable[..., None], device: str) -> Callable[..., None]:
+        # numba names cache files after the function, and every launcher's loop would share one.
+        loop.__name__ = loop.__qualname__ = f"{self.name}_{device}"
+        return loop
+
+    def _launch(self, device: Device, count: int, *args: Any) -> None:
+        if count == 0:
+            return
+        if device.is_gpu:
+            self._launch_gpu(device, count, *args)
+            return
+        if not self._cpu.signatures:
+            signature = tuple(map(numba.typeof, (count, *args)))
+            compile_once(f"{self.name}_cpu", lambda: self._cpu.compile(signature))
+        self._cpu(count, *args)
+
+    def _launch_gpu(self, device: Device, count: int, *args: Any) -> None:
+        threads = min(THREADS, count)
+        launch = partial(self._gpu[-(-count // threads), threads], count, *args)
+        if device.xp is np:
+            launch()
+            return
+        cuda = import_cuda()
+        if not self._gpu.signatures:
+            signature = tuple(map(self._gpu.typeof_pyval, (count, *args)))
+            card = "".join(map(str, cuda.get_current_device().compute_capability))
+            compile_once(f"{self.name}_gpu{card}", lambda: self._gpu.compile(signature))
+        launch()
+
+    @cached_property
+    def _cpu(self) -> Any:
+        return cached(_cpu_jit, numba.config, self._named(self.cpu_loop(), "cpu"))
+
+    @cached_property
+    def _gpu(self) -> Any:
+        cuda = import_cuda()
+        return cached(cuda.jit, cuda.config, self._named(self.gpu_thread(), "gpu"))
+
+
+class Map(Launcher):
+    """Calls `body(i, *args)` for every item. The body writes only to its own item."""
+
+    def __call__(self, device: Device, count: int, *args: Any) -> None:
+        self._launch(device, count, args)
+
+    def cpu_loop(self) -> Callable[..., None]:
+        body = self.body
+
+        def loop(count: int, args: tuple) -> None:
+            for i in range(count):
+                body(np.uint64(i), *args)
+
+        return loop
+
+    def gpu_thread(self) -> Callable[..., None]:
+        body, cuda = self.body, import_cuda()
+
+        def thread(count: int, args: tuple) -> None:
+            i = cuda.grid(1)
+            if i < count:
+                body(i, *args)
+
+        return thread
+
+
+@scalar
+def _add(sums: Array, index: int, value: int) -> None:
+    sums[np.uint64(index)] += value
+
+
+@cache
+def _atomic_add() -> Callable[..., None]:
+    cuda = import_cuda()
+
+    def add(sums: Array, index: int, value: int) -> None:
+        cuda.atomic.add(sums, index, value)
+
+    return cuda.jit(add, device=True)
+
+
+class ScatterAdd(Launcher):
+    """Calls `body(i, add, sums, *args)` for every item, and returns the `size` sums.
+
+    The body calls `add(sums, index, value)` with 64-bit integers, so the order of the items cannot matter.
+    """
+
+    def __call__(self, device: Device, count: int, size: int, *args: Any) -> Array:
+        # Threads that add to one address take turns, so a GPU keeps several copies of a short array.
+        copies = min(max(2**19 // size, 1), 256) if device.is_gpu else 1
+        sums = device.xp.zeros((copies, size), np.int64)
+        self._launch(device, count, sums, args)
+        return sums[0] if copies == 1 else sums.sum(axis=0)
+
+    def cpu_loop(self) -> Callable[..., None]:
+        body = self.body
+
+        def loop(count: int, sums: Array, args: tuple) -> None:
+            mine = sums[0]
+            for i in range(count):
+                body(np.uint64(i), _add, mine, *args)
+
+        return loop
+
+    def gpu_thread(self) -> Callable[..., None]:
+        body, cuda, add = self.body, import_cuda(), _atomic_add()
+
+        def thread(count: int, sums: Array, args: tuple) -> None:
+            i = cuda.grid(1)
+            if i < count:
+                body(i, add, sums[i % sums.shape[0]], *args)
+
+        return thread
+
+
+@scalar
+def _column(xv: Array, i: int) -> tuple:
+    return xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i]
+
+
+@scalar
+def _set_column(xv: Array, i: int, point: tuple) -> None:
+    xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i] = point
+
+
+class Stepper(Launcher):
+    """Takes `steps[i]` steps of length `dt[i]` with each column of `xv`, shape (6, n). A step is
+
+        carried = begin(point, dt, *args)
+        point = finish(carried, fetch(carried, *args), dt, *args)
+
+    where `fetch` and `finish` are `@scalar`, all return tuples of one type, and only `fetch` reads tables. The CPU runs each stage
+    over a block of neighbours, so the arithmetic vectorises even where look-ups cannot. Sort the columns by
+    `steps`; those that finish early take steps of zero length, which must leave a point as it is.
+    """
+
+    def __init__(self, begin: Callable[..., Any], fetch: Callable[..., Any], finish: Callable[..., Any]) -> None:
+        super().__init__(begin)
+        self.stages = begin, fetch, finish
+
+    def __call__(self, device: Device, xv: Array, dt: Array, steps: Array, *args: Any) -> None:
+        self._launch(device, xv.shape[1], xv, dt, steps, args)
+
+    def cpu_loop(self) -> Callable[..., None]:
+        begin, fetch, finish = self.stages
+
+        def loop(count: int, xv: Array, dt: Array, steps: Array, args: tuple) -> None:
+            point, plan = _column(xv, 0), (dt[0], np.float32(steps[0]))
+            carried = begin(point, dt[0], *args)
+            fetched = fetch(carried, *args)
+            points, plans = new_block(point), new_block(plan)
+            all_carried, all_fetched = new_block(carried), new_block(fetched)
+            for start in range(0, count, LANES):
+                most = 0
+                for lane in range(LANES):
+                    i = np.uint64(min(start + lane, count - 1))  # spare lanes repeat the last column
+                    store(points, lane, _column(xv, i))
+                    store(plans, lane, (dt[i], np.float32(steps[i])))
+                    most = max(most, steps[i])
+                for step in range(most):
+                    for lane in range(LANES):
+                        length = _length(load(plans, lane, plan), step)
+                        store(all_carried, lane, begin(load(points, lane, point), length, *args))
+                    for lane in range(LANES):
+                        store(all_fetched, lane, fetch(load(all_carried, lane, carried), *args))
+                    for lane in range(LANES):
+                        length = _length(load(plans, lane, plan), step)
+                        inputs = load(all_carried, lane, carried), load(all_fetched, lane, fetched)
+                        store(points, lane, finish(inputs[0], inputs[1], length, *args))
+                for lane in range(min(LANES, count - start)):
+                    _set_column(xv, np.uint64(start + lane), load(points, lane, point))
+
+        return loop
+
+    def gpu_thread(self) -> Callable[..., None]:
+        (begin, fetch, finish), cuda = self.stages, import_cuda()
+
+        def thread(count: int, xv: Array, dt: Array, steps: Array, args: tuple) -> None:
+            i = cuda.grid(1)
+            if i < count:
+                point, length = _column(xv, i), dt[i]
+                for _ in range(steps[i]):
+                    carried = begin(point, length, *args)
+                    point = finish(carried, fetch(carried, *args), length, *args)
+                _set_column(xv, i, point)
+
+        return thread
+
+
+@scalar
+def _length(plan: tuple, step: int) -> np.float32:
+    dt, steps = plan
+    return dt if np.float32(step) < steps else np.float32(0)

@@ -1,0 +1,19 @@
+"""Refuse at once a run that cannot fit."""
+
+import os
+
+from hpcgal.errors import InputError
+from hpcgal.runtime.ranks import Ranks
+
+
+def require_memory(ranks: Ranks, own_bytes: int, key: str) -> None:
+    """Collective. `key` names the setting that the need grows with."""
+    node = ranks.on_node()
+    needed = node.count(own_bytes)
+    node.free()
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if ranks.count(needed > installed):
+        raise InputError(
+            f"{key}: the run needs about {needed / 1e9:,.0f} GB on a node that has {installed / 1e9:,.0f} GB; "
+            "lower it, or use more nodes"
+        )
