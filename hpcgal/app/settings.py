@@ -49,7 +49,7 @@ def _beside_input(path: Path, info: ValidationInfo) -> Path:
 
 
 def _as_list(value: Any) -> Any:
-    return list(value) if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) else [value]
+    return list(value) if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0 else [value]
 
 
 Positive, NotNegative, OneOrMany = Field(gt=0), Field(ge=0), BeforeValidator(_as_list)

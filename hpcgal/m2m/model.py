@@ -25,6 +25,7 @@ class Fit:
     prediction: Prediction
     chi2_history: np.ndarray  # (angles, updates, KINDS)
     statistics: dict[str, np.ndarray]
+    least_chi2: float
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def fit_models(
         "capped_fraction": weights.capped / (settings.particles.count * evolution.updates),
     }
     particles = FittedParticles(device.get(xv), ids, np.array([weights.weights(model) for model in models]))
-    return Fit(prediction, np.stack(history, axis=1), statistics), particles
+    least_chi2 = float(np.min(history[-1] @ constraints.lambdas))
+    return Fit(prediction, np.stack(history, axis=1), statistics, least_chi2), particles
 
 
 def _steps(evolution: Evolution, frame: RotatingFrame, xv: np.ndarray, ids: np.ndarray, ranks: Ranks) -> np.ndarray:

@@ -76,7 +76,7 @@ def scan(settings: Settings, job: Job) -> Result:
         with reporter.progress(title, len(mine) * settings.evolution.updates) as advance:
             for index in mine:
                 fits[index], kept[index] = group.fit(speeds[index], advance)
-                leader = min(kept, key=lambda k: np.min(fits[k].chi2_history[:, -1] @ group.constraints.lambdas))
+                leader = min(kept, key=lambda k: fits[k].least_chi2)
                 kept = {leader: kept[leader]}
         parts = world.gather(fits if ranks.is_root else {})
     fits = world.broadcast({index: fit for part in parts for index, fit in part.items()})

@@ -101,7 +101,7 @@ class Evolution(Section):
 
 
 class Scan(Section):
-    bar_angle: Annotated[list[Annotated[Degrees, Field(ge=-180, le=180)]], OneOrMany, Grid] = [30.0]
+    bar_angle: Annotated[list[Annotated[Degrees, Field(ge=-180, le=180)]], OneOrMany, Grid] = Field(default=[30.0])
     pattern_speed: Annotated[list[PatternSpeed], OneOrMany, Grid] | None = None
     groups: Annotated[Count, Positive] | None = None
 

@@ -29,7 +29,8 @@ def bin_stars(rows: Rows, v: np.ndarray, key: str, data: DataSet, warnings: list
     full = counts >= data.min_stars
     if not full.any():
         raise InputError(
-            f"{rows.file}: no {size:g}° square holds {data.min_stars} usable stars; raise {key}.size or lower {key}.min_stars"
+            f"{rows.file}: no {size:g}° square holds {data.min_stars} usable stars; "
+            f"raise {key}.size or lower {key}.min_stars"
         )
     if not full.all():
         warnings.append(

@@ -18,7 +18,7 @@ def refine(angles: np.ndarray, speeds: np.ndarray, chi2: np.ndarray, at: list[np
 
 def lowest_point(angles: np.ndarray, speeds: np.ndarray, chi2: np.ndarray) -> tuple[float, float]:
     """Looks only between the neighbours of the best model, where a spline cannot invent a minimum."""
-    best = np.unravel_index(np.argmin(chi2), chi2.shape)
+    best = divmod(int(np.argmin(chi2)), len(speeds))
     near = [
         np.unique(np.linspace(values[max(index - 1, 0)], values[min(index + 1, len(values) - 1)], FINE))
         for values, index in zip((angles, speeds), best, strict=True)

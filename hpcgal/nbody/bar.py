@@ -7,6 +7,7 @@ import numpy as np
 from hpcgal.runtime.ranks import Ranks
 
 ANNULI = 6
+INNER = 0.55  # of the reach. The inner bar, which is what bulge fields see, defines the direction.
 WEAKEST_BAR = 0.1  # below this strength the direction and speed of the pattern are mostly noise
 
 
@@ -14,12 +15,13 @@ class Bar(NamedTuple):
     strength: float  # the largest relative m = 2 amplitude of any annulus
     phase: float  # radians from +x towards +y
     pattern_speed: float  # km/s/kpc, positive clockwise, with the disc
+    twist: float  # degrees from the inner bar's direction to the whole bar's; spiral arms cause it
 
 
 def measure_bar(ranks: Ranks, xv: np.ndarray, mass: np.ndarray, reach: float) -> Bar:
     """Uses the particles within R = `reach`.
 
-    The phase is that of Z = Σ m (x + iy)² (1 − R²/reach²)². The window is smooth, so dZ/dt counts the
+    Phases are those of Z = Σ m (x + iy)² (1 − R²/reach²)². The window is smooth, so dZ/dt counts the
     particles that cross it, and one snapshot gives an unbiased speed (Dehnen, Semczuk & Schönrich 2023).
     """
     inside = np.flatnonzero(xv[0] ** 2 + xv[1] ** 2 < reach**2)
@@ -35,20 +37,24 @@ def measure_bar(ranks: Ranks, xv: np.ndarray, mass: np.ndarray, reach: float) ->
     well_filled = total > 0.05 * total.sum()
     strength = np.max(np.hypot(cos, sin)[well_filled] / total[well_filled], initial=0)
 
+    def moment(window: np.ndarray) -> complex:
+        return complex(ranks.total(window * real), ranks.total(window * imaginary))
+
     taper = 1 - radius2 / reach**2
     window, window_rate = mass * taper**2, -4 * mass * taper * (x * vx + y * vy) / reach**2
-    moment = complex(ranks.total(window * real), ranks.total(window * imaginary))
-    rate = complex(
-        ranks.total(window_rate * real + 2 * window * (x * vx - y * vy)),
-        ranks.total(window_rate * imaginary + 2 * window * (x * vy + y * vx)),
+    whole, inner = moment(window), moment(mass * np.maximum(1 - radius2 / (INNER * reach) ** 2, 0) ** 2)
+    rate = moment(window_rate) + 2 * complex(
+        ranks.total(window * (x * vx - y * vy)), ranks.total(window * (x * vy + y * vx))
     )
-    return Bar(float(strength), float(np.angle(moment)) / 2, -(rate / moment).imag / 2 if moment else 0.0)
+    twist = np.degrees(np.angle(whole * inner.conjugate())) / 2
+    speed = -(rate / whole).imag / 2 if whole else 0.0
+    return Bar(float(strength), float(np.angle(inner)) / 2, speed, float(twist))
 
 
 def mean_pattern_speed(times: np.ndarray, bars: list[Bar]) -> float:
     """The slope of the phase against time. Each snapshot's own speed tells how many turns lie between."""
     if len(bars) == 1:
         return bars[0].pattern_speed
-    _, phases, speeds = np.array(bars).T
+    _, phases, speeds, _ = np.array(bars).T
     expected = np.concatenate([[0], np.cumsum(-(speeds[1:] + speeds[:-1]) / 2 * np.diff(times))])
     return -float(np.polyfit(times, expected + np.unwrap(phases - expected, period=np.pi), 1)[0])

@@ -13,12 +13,15 @@ from hpcgal.nbody.maps import EDGE_ON, FACE_ON
 def draw(result: Result) -> None:
     draw_particles(result.folder / "particles.png", result.arrays["maps/face_on"], result.arrays["maps/edge_on"])
     time, strength = result.arrays["history/time"], result.arrays["history/bar_strength"]
-    with figure(result.folder / "history.png", 3, 1, (6.5, 7), sharex=True) as axes:
-        top, middle, bottom = axes[:, 0]
+    with figure(result.folder / "history.png", 4, 1, (6.5, 8), sharex=True) as axes:
+        top, middle, lower, bottom = axes[:, 0]
         top.plot(time, strength)
         top.set(ylabel="bar strength A₂")
         middle.plot(time, np.where(strength > WEAKEST_BAR, result.arrays["history/pattern_speed"], np.nan))
         middle.set(ylabel="pattern speed (km/s/kpc)")
+        lower.plot(time, np.where(strength > WEAKEST_BAR, result.arrays["history/twist"], np.nan))
+        lower.axhline(0, color="0.7", linewidth=0.8)
+        lower.set(ylabel="twist (°)")
         bottom.plot(time, 100 * result.arrays["history/energy_change"], label="energy, over the kinetic")
         bottom.plot(time, 100 * result.arrays["history/angular_momentum_change"], label="angular momentum")
         bottom.set(xlabel="time (Gyr)", ylabel="change (%)")

@@ -59,7 +59,7 @@ class Particles(Section):
 
 
 class Evolution(Section):
-    duration: Annotated[Gyr, Field(gt=0, le=100)] = 2.0
+    duration: Annotated[Gyr, Field(gt=0, le=100)] = 1.3
     step: Annotated[Myr, Field(ge=1e-3)] = 1.0
 
     @model_validator(mode="after")
@@ -72,7 +72,7 @@ class Evolution(Section):
 class SnapshotSection(Section):
     count: Annotated[Count, Positive] | None = None
     compact: bool = False
-    others_before: Annotated[Myr, NotNegative] = 100.0
+    others_before: Annotated[Myr, NotNegative] = 200.0
 
 
 class Settings(RunSettings):

@@ -1,5 +1,7 @@
 """Evolve the disc under its own gravity, and keep watch on its bar and on what should be conserved."""
 
+from itertools import takewhile
+
 import numpy as np
 
 from hpcgal.app.job import Job
@@ -18,7 +20,7 @@ from hpcgal.potentials.table import Field, evaluate
 from hpcgal.units import MYR
 
 MYR_BETWEEN_RECORDS = 20
-SPEED_RECORDS = 6  # the pattern speed is the mean over these, 100 Myr in all
+SPEED_RECORDS = 21  # the pattern speed is the mean over these: 400 Myr, or two beats between bar and arms
 BAR_REACH = 2.5  # scale lengths
 LARGEST_PHASE_STEP = 1.5  # radians of the fastest oscillation; leapfrog is unstable beyond 2
 LARGEST_DRIFT = 0.01
@@ -62,10 +64,12 @@ class Simulation:
         self.bars.append(measure_bar(self.ranks, xv, shares, BAR_REACH * self.settings.disc.scale_length))
 
     def pattern_speed(self) -> float | None:
-        """Over the latest records; None while there is no bar."""
-        if self.bars[-1].strength < max(WEAKEST_BAR, 10 / np.sqrt(self.settings.particles.count)):
+        """Over the latest records that show a bar; None while there is none."""
+        noise = max(WEAKEST_BAR, 10 / np.sqrt(self.settings.particles.count))
+        barred = len(list(takewhile(lambda bar: bar.strength > noise, self.bars[: -SPEED_RECORDS - 1 : -1])))
+        if not barred:
             return None
-        return mean_pattern_speed(np.array(self.times[-SPEED_RECORDS:]) * MYR, self.bars[-SPEED_RECORDS:])
+        return mean_pattern_speed(np.array(self.times[-barred:]) * MYR, self.bars[-barred:])
 
     def aligned(self) -> np.ndarray:
         """This rank's particles with the bar along x."""
@@ -110,7 +114,7 @@ def _save(simulation: Simulation, job: Job, name: str, chosen: range, compact: b
 
 def _result(simulation: Simulation, job: Job) -> Result:
     kinetic, potential, momentum = np.array(simulation.conserved).T
-    strength, _, speeds = np.array(simulation.bars).T
+    strength, _, speeds, twist = np.array(simulation.bars).T
     # The total energy depends on the halo's zero point, so its change is measured against the kinetic.
     energy_change = (kinetic + potential - kinetic[0] - potential[0]) / kinetic[0]
     momentum_change = momentum / momentum[0] - 1
@@ -132,10 +136,12 @@ def _result(simulation: Simulation, job: Job) -> Result:
         "history/time": np.array(simulation.times) / 1000,
         "history/bar_strength": strength,
         "history/pattern_speed": speeds,
+        "history/twist": twist,
         "history/energy_change": energy_change,
         "history/angular_momentum_change": momentum_change,
         "maps/face_on": project(job.ranks, x, y, shares, FACE_ON),
         "maps/edge_on": project(job.ranks, x, z, shares, EDGE_ON),
     }
     estimates = {"pattern_speed": Estimate(speed, unit="km/s/kpc"), "bar_strength": Estimate(strength[-1])}
-    return Result(estimates, diagnostics, arrays, {"history/time": "Gyr", "history/pattern_speed": "km/s/kpc"})
+    units = {"history/time": "Gyr", "history/pattern_speed": "km/s/kpc", "history/twist": "deg"}
+    return Result(estimates, diagnostics | {"twist": twist[-1]}, arrays, units)

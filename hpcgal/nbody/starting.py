@@ -21,6 +21,7 @@ SHIPPED_BAR = Path(__file__).with_name("bar.hdf5")
 FEWEST_PARTICLES = 100
 PLAUSIBLE_RADIUS, PLAUSIBLE_MASS = (0.5, 20), (1e8, 1e13)  # half-mass radius in kpc; solar masses
 PLAUSIBLE_VIRIAL, SETTLED_VIRIAL = (0.5, 2), (0.9, 1.1)
+STRAIGHT = 4  # degrees of twist
 BAR_REACH = 1.5  # half-mass radii
 UNITS_ADVICE = 'The likely cause is its units: state them, as in [particles.units] x = "pc", mass = "1e10 Msun"'
 
@@ -78,6 +79,11 @@ def prepare(
     if bar.strength < WEAKEST_BAR:
         reporter.warn(f"{table.file}: has no clear bar (A₂ = {bar.strength:.2f}), so angle and speed mean little")
         speed = speed or 0.0
+    elif abs(bar.twist) > STRAIGHT:
+        reporter.warn(
+            f"{table.file}: its bar is twisted by {abs(bar.twist):.0f}°, which blurs the bar angle by about as much; "
+            "prefer a time at which it is straight"
+        )
     speed = bar.pattern_speed if speed is None else speed
     report = {
         "particles": ranks.count(len(shares)),
@@ -88,6 +94,7 @@ def prepare(
         "half_mass_radius": radius,
         "virial_ratio": virial,
         "bar_strength": bar.strength,
+        "twist": bar.twist,
         "pattern_speed": speed,
     }
     reporter.say(

@@ -159,12 +159,12 @@ class ScatterAdd(Launcher):
 
 
 @scalar
-def _column(xv: Array, i: int) -> tuple:
+def _column(xv: Array, i: np.uint64 | int) -> tuple:
     return xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i]
 
 
 @scalar
-def _set_column(xv: Array, i: int, point: tuple) -> None:
+def _set_column(xv: Array, i: np.uint64 | int, point: tuple) -> None:
     xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i] = point
 
 
@@ -174,9 +174,9 @@ class Stepper(Launcher):
         carried = begin(point, dt, *args)
         point = finish(carried, fetch(carried, *args), dt, *args)
 
-    where `fetch` and `finish` are `@scalar`, all return tuples of one type, and only `fetch` reads tables. The CPU runs each stage
-    over a block of neighbours, so the arithmetic vectorises even where look-ups cannot. Sort the columns by
-    `steps`; those that finish early take steps of zero length, which must leave a point as it is.
+    where `fetch` and `finish` are `@scalar`, all return tuples of one type, and only `fetch` reads tables.
+    The CPU runs each stage over a block of neighbours, so the arithmetic vectorises even where look-ups cannot.
+    Sort the columns by `steps`; those that finish early take steps of zero length, which must change nothing.
     """
 
     def __init__(self, begin: Callable[..., Any], fetch: Callable[..., Any], finish: Callable[..., Any]) -> None:

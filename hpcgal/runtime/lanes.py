@@ -31,7 +31,7 @@ def new_block(typing_context: Any, like: Any) -> Typed:
 @intrinsic
 def load(typing_context: Any, block: Any, lane: Any, like: Any) -> Typed:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        members = [builder.load(_address(builder, *arguments[:2], member)) for member in range(like.count)]
+        members = [builder.load(_address(builder, arguments[0], arguments[1], member)) for member in range(like.count)]
         return context.make_tuple(builder, like, members)
 
     return like(block, lane, like), generate
@@ -41,6 +41,8 @@ def load(typing_context: Any, block: Any, lane: Any, like: Any) -> Typed:
 def store(typing_context: Any, block: Any, lane: Any, values: Any) -> Typed:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         for member in range(values.count):
-            builder.store(builder.extract_value(arguments[2], member), _address(builder, *arguments[:2], member))
+            builder.store(
+                builder.extract_value(arguments[2], member), _address(builder, arguments[0], arguments[1], member)
+            )
 
     return types.none(block, lane, values), generate

@@ -32,7 +32,7 @@ class Rows:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]
 
-    def place(self, row: int) -> str:
+    def place(self, row: int | np.integer) -> str:
         return f"{self.file}, {self.counted_in} {self.origins[row]}"
 
     def require(self, ok: np.ndarray, column: str, cause: str) -> None:
