@@ -40,7 +40,7 @@ def cache_folder() -> Path:
 _private: list[tempfile.TemporaryDirectory[str]] = []  # kept alive until exit, which removes it
 
 
-def cached(jit: Callable[..., Any], config: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+def cached(jit: Callable[..., Any], config: Any, function: Callable[..., Any]) -> Any:
     """Apply numba's `jit` with its cache in our folder, leaving the setting as it was for the user's code."""
     before, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
     try:

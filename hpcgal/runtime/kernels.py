@@ -7,7 +7,7 @@ Python float turns a whole expression into float64, so constants are `np.float32
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,20 +15,26 @@ import numpy as np
 from numba.extending import register_jitable
 
 from hpcgal.runtime.cache import cached, compile_once
-from hpcgal.runtime.devices import Array, Device, import_cuda
-from hpcgal.runtime.lanes import LANES, load, new_block, store
+from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.lanes import LANES, column, load, new_block, set_column, store
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-add is the only fast-math flag: the others assume finite values or reorder sums.
 # Kernels allocate nothing, and counting references to their arrays would cost more than their arithmetic.
 _cpu_jit = partial(numba.njit, error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)
-THREADS = 128
 
 
 def scalar(function: Function) -> Function:
     """Let kernels on either device call `function`. It stays a plain Python function."""
     return cast(Function, register_jitable(function))
+
+
+def _gpu_side() -> Any:
+    """Imported on first use, since numba-cuda is optional and slow to load."""
+    from hpcgal.runtime import gpu
+
+    return gpu
 
 
 class Launcher:
@@ -53,25 +59,12 @@ class Launcher:
         if count == 0:
             return
         if device.is_gpu:
-            self._launch_gpu(device, count, *args)
+            self._gpu(count, *args)
             return
         if not self._cpu.signatures:
             signature = tuple(map(numba.typeof, (count, *args)))
             compile_once(f"{self.name}_cpu", lambda: self._cpu.compile(signature))
         self._cpu(count, *args)
-
-    def _launch_gpu(self, device: Device, count: int, *args: Any) -> None:
-        threads = min(THREADS, count)
-        launch = partial(self._gpu[-(-count // threads), threads], count, *args)
-        if device.xp is np:
-            launch()
-            return
-        cuda = import_cuda()
-        if not self._gpu.signatures:
-            signature = tuple(map(self._gpu.typeof_pyval, (count, *args)))
-            card = "".join(map(str, cuda.get_current_device().compute_capability))
-            compile_once(f"{self.name}_gpu{card}", lambda: self._gpu.compile(signature))
-        launch()
 
     @cached_property
     def _cpu(self) -> Any:
@@ -79,8 +72,7 @@ class Launcher:
 
     @cached_property
     def _gpu(self) -> Any:
-        cuda = import_cuda()
-        return cached(cuda.jit, cuda.config, self._named(self.gpu_thread(), "gpu"))
+        return _gpu_side().Kernel(self._named(self.gpu_thread(), "gpu"))
 
 
 class Map(Launcher):
@@ -99,29 +91,12 @@ class Map(Launcher):
         return loop
 
     def gpu_thread(self) -> Callable[..., None]:
-        body, cuda = self.body, import_cuda()
-
-        def thread(count: int, args: tuple) -> None:
-            i = cuda.grid(1)
-            if i < count:
-                body(i, *args)
-
-        return thread
+        return _gpu_side().map_thread(self.body)
 
 
 @scalar
 def _add(sums: Array, index: int, value: int) -> None:
     sums[np.uint64(index)] += value
-
-
-@cache
-def _atomic_add() -> Callable[..., None]:
-    cuda = import_cuda()
-
-    def add(sums: Array, index: int, value: int) -> None:
-        cuda.atomic.add(sums, index, value)
-
-    return cuda.jit(add, device=True)
 
 
 class ScatterAdd(Launcher):
@@ -148,24 +123,7 @@ class ScatterAdd(Launcher):
         return loop
 
     def gpu_thread(self) -> Callable[..., None]:
-        body, cuda, add = self.body, import_cuda(), _atomic_add()
-
-        def thread(count: int, sums: Array, args: tuple) -> None:
-            i = cuda.grid(1)
-            if i < count:
-                body(i, add, sums[i % sums.shape[0]], *args)
-
-        return thread
-
-
-@scalar
-def _column(xv: Array, i: np.uint64 | int) -> tuple:
-    return xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i]
-
-
-@scalar
-def _set_column(xv: Array, i: np.uint64 | int, point: tuple) -> None:
-    xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i] = point
+        return _gpu_side().scatter_thread(self.body)
 
 
 class Stepper(Launcher):
@@ -190,7 +148,7 @@ class Stepper(Launcher):
         begin, fetch, finish = self.stages
 
         def loop(count: int, xv: Array, dt: Array, steps: Array, args: tuple) -> None:
-            point, plan = _column(xv, 0), (dt[0], np.float32(steps[0]))
+            point, plan = column(xv, 0), (dt[0], np.float32(steps[0]))
             carried = begin(point, dt[0], *args)
             fetched = fetch(carried, *args)
             points, plans = new_block(point), new_block(plan)
@@ -199,7 +157,7 @@ class Stepper(Launcher):
                 most = 0
                 for lane in range(LANES):
                     i = np.uint64(min(start + lane, count - 1))  # spare lanes repeat the last column
-                    store(points, lane, _column(xv, i))
+                    store(points, lane, column(xv, i))
                     store(plans, lane, (dt[i], np.float32(steps[i])))
                     most = max(most, steps[i])
                 for step in range(most):
@@ -213,23 +171,12 @@ class Stepper(Launcher):
                         inputs = load(all_carried, lane, carried), load(all_fetched, lane, fetched)
                         store(points, lane, finish(inputs[0], inputs[1], length, *args))
                 for lane in range(min(LANES, count - start)):
-                    _set_column(xv, np.uint64(start + lane), load(points, lane, point))
+                    set_column(xv, np.uint64(start + lane), load(points, lane, point))
 
         return loop
 
     def gpu_thread(self) -> Callable[..., None]:
-        (begin, fetch, finish), cuda = self.stages, import_cuda()
-
-        def thread(count: int, xv: Array, dt: Array, steps: Array, args: tuple) -> None:
-            i = cuda.grid(1)
-            if i < count:
-                point, length = _column(xv, i), dt[i]
-                for _ in range(steps[i]):
-                    carried = begin(point, length, *args)
-                    point = finish(carried, fetch(carried, *args), length, *args)
-                _set_column(xv, i, point)
-
-        return thread
+        return _gpu_side().step_thread(*self.stages)
 
 
 @scalar

@@ -8,10 +8,20 @@ from typing import Any, TypeAlias
 
 from numba import types
 from numba.core.cgutils import alloca_once
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 LANES = 64
 Typed: TypeAlias = tuple[Any, Callable[..., Any]]
+
+
+@register_jitable
+def column(xv: Any, i: Any) -> tuple:
+    return xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i]
+
+
+@register_jitable
+def set_column(xv: Any, i: Any, point: tuple) -> None:
+    xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i] = point
 
 
 def _address(builder: Any, block: Any, lane: Any, member: int) -> Any:

@@ -1,0 +1,67 @@
+"""The GPU's side of each launcher. `cuda` must be a global here, since that is where the simulator replaces it."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from hpcgal.runtime.cache import cached, compile_once
+from hpcgal.runtime.devices import Array, import_cuda
+from hpcgal.runtime.lanes import column, set_column
+
+Body: TypeAlias = Callable[..., Any]
+
+THREADS = 128
+
+cuda = import_cuda()
+# Some launches, such as those over pilot orbits, are small on purpose.
+cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
+
+
+class Kernel:
+    """Runs `thread(count, *args)` once for each item, on the default stream, which CuPy uses too."""
+
+    def __init__(self, thread: Body) -> None:
+        self._name, self._jitted = thread.__name__, cached(cuda.jit, cuda.config, thread)
+
+    def __call__(self, count: int, *args: Any) -> None:
+        if not cuda.config.ENABLE_CUDASIM and not self._jitted.overloads:
+            signature = tuple(map(self._jitted.typeof_pyval, (count, *args)))
+            card = "".join(map(str, cuda.get_current_device().compute_capability))
+            compile_once(f"{self._name}{card}", lambda: self._jitted.compile(signature))
+        threads = min(THREADS, count)
+        self._jitted[-(-count // threads), threads](count, *args)
+
+
+def map_thread(body: Body) -> Body:
+    def thread(count: int, args: tuple) -> None:
+        i = cuda.grid(1)
+        if i < count:
+            body(i, *args)
+
+    return thread
+
+
+@cuda.jit(device=True)
+def _add(sums: Array, index: int, value: int) -> None:
+    cuda.atomic.add(sums, index, value)
+
+
+def scatter_thread(body: Body) -> Body:
+    def thread(count: int, sums: Array, args: tuple) -> None:
+        i = cuda.grid(1)
+        if i < count:
+            body(i, _add, sums[i % sums.shape[0]], *args)
+
+    return thread
+
+
+def step_thread(begin: Body, fetch: Body, finish: Body) -> Body:
+    def thread(count: int, xv: Array, dt: Array, steps: Array, args: tuple) -> None:
+        i = cuda.grid(1)
+        if i < count:
+            point, length = column(xv, i), dt[i]
+            for _ in range(steps[i]):
+                carried = begin(point, length, *args)
+                point = finish(carried, fetch(carried, *args), length, *args)
+            set_column(xv, i, point)
+
+    return thread
