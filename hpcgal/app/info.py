@@ -10,7 +10,13 @@ from hpcgal.runtime.devices import CPU, choose_device, gpu_names
 from hpcgal.runtime.faults import failing_together
 from hpcgal.runtime.ranks import mpi_library, world
 
-TOLERANCE = 2e-4  # of an array's largest value; the devices round float32 differently
+TOLERANCE = 2e-4  # of the largest value in a row; the devices round float32 differently
+
+
+def difference(found: np.ndarray, expected: np.ndarray) -> float:
+    """Each row is judged by its own scale, or velocities would hide an error in positions."""
+    error = np.abs(found.astype(np.float64) - expected).max(axis=-1)
+    return float(np.nan_to_num(error / np.abs(expected).max(axis=-1), nan=np.inf, posinf=np.inf).max())
 
 
 def info(check: bool) -> int:
@@ -31,9 +37,9 @@ def info(check: bool) -> int:
             probe = import_module(f"hpcgal.{method}.probe").probe
             expected, found = probe(CPU), probe(gpu)
             for kernel, values in expected.items():
-                difference = np.abs(found[kernel] - values).max() / np.abs(values).max()
-                worst = float(ranks.max(np.nan_to_num(difference, nan=np.inf)))
+                worst = float(ranks.max(difference(found[kernel], values)))
                 failures += worst > TOLERANCE
                 if ranks.is_root:
-                    print(f"{method} {kernel:<24}{'FAILED' if worst > TOLERANCE else 'ok':<8}differs by {worst:.1e}")
+                    verdict = "FAILED" if worst > TOLERANCE else "ok"
+                    print(f"{method:<7}{kernel:<25}{verdict:<8}differs by {worst:.1e}", flush=True)
     return int(failures > 0)
