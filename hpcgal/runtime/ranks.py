@@ -15,11 +15,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from hpcgal.errors import InputError
+from hpcgal.runtime.launch import launched, sleep_when_waiting
 
 T = TypeVar("T")
-
-# What MPICH's and Open MPI's launchers, and srun, tell each process about the size of its job.
-LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 class Ranks:
@@ -178,10 +176,10 @@ class Ranks:
 @cache
 def world() -> Ranks:
     """All the ranks of this job."""
-    launched = max(int(os.environ.get(name, 1)) for name in LAUNCHER_SIZES)
     # Starting MPI takes time and needs a library, so a process that no launcher started goes without.
-    if launched == 1 and not {"PMIX_RANK", "PMI_RANK"} & set(os.environ) and "mpi4py.MPI" not in sys.modules:
+    if launched() == 1 and not {"PMIX_RANK", "PMI_RANK"} & set(os.environ) and "mpi4py.MPI" not in sys.modules:
         return Ranks()
+    sleep_when_waiting()
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -189,9 +187,9 @@ def world() -> Ranks:
             "a launcher started this job, but no MPI library loads: "
             "load your site's MPI module, or run `pip install mpich`"
         ) from error
-    if MPI.COMM_WORLD.size == 1 < launched:
+    if MPI.COMM_WORLD.size == 1 < launched():
         raise InputError(
-            f"the launcher started {launched} processes, but each believes that it is alone: "
+            f"the launcher started {launched()} processes, but each believes that it is alone: "
             f"use the launcher that belongs to {mpi_library()}"
         )
     return Ranks(MPI.COMM_WORLD)

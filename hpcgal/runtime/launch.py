@@ -1,0 +1,39 @@
+"""What the launcher says about this job, and what must be set before BLAS and MPI start."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+# What MPICH's and Open MPI's launchers, and srun, tell each process about the size of its job.
+LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+NAP_NS = 30_000  # for each rank on a core, which keeps the cost of all their polling small
+
+
+def launched() -> int:
+    return max(int(os.environ.get(name, 1)) for name in LAUNCHER_SIZES)
+
+
+def limit_threads() -> None:
+    """BLAS starts a thread for each core as it loads, in every rank. The user's own setting wins."""
+    # Once NumPy has loaded it is too late, and the variable would pass for the user's.
+    if launched() > 1 and "numpy" not in sys.modules and "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def ranks_per_core() -> float:
+    """On this node, under MPICH's launcher. Open MPI notices a crowded node by itself."""
+    ranks = int(os.environ.get("MPI_LOCALNRANKS", 1))
+    with suppress(AttributeError, OSError):
+        # A rank may be bound to one core, so ask which cores the launcher may use.
+        return ranks / len(os.sched_getaffinity(os.getppid()))
+    return ranks / (os.cpu_count() or 1)
+
+
+def sleep_when_waiting() -> None:
+    """MPICH's ranks spin as they wait. With more ranks than cores, that starves the ones that they wait for."""
+    crowding = ranks_per_core()
+    if crowding > 1 and os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1") == "1":
+        # MPICH asks for the shortest possible sleep, whose length on Linux is the timer's slack.
+        with suppress(OSError):
+            Path("/proc/self/timerslack_ns").write_text(str(round(NAP_NS * crowding)))
