@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 STYLE: Any = {
-    "text.parse_math": False,  # a $ in a user's name for a data set stays a $
     "text.usetex": False,
     "font.size": 10,
     "axes.titlesize": 10,
@@ -28,6 +27,11 @@ def figure(file: Path, rows: int, columns: int, size: tuple[float, float], **gri
         canvas = Figure(figsize=size, layout="constrained")
         yield canvas.subplots(rows, columns, squeeze=False, **grid)
         canvas.savefig(file)
+
+
+def as_text(words: str) -> str:
+    """A user's words, which matplotlib would read as mathematics between dollar signs."""
+    return words.replace("$", r"\$")
 
 
 def log_map(axes: Any, values: np.ndarray, extent: np.ndarray, label: str, decades: float = 3) -> None:

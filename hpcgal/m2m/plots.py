@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 
-from hpcgal.io.figures import figure, log_map
+from hpcgal.io.figures import as_text, figure, log_map
 from hpcgal.io.results import Result
 from hpcgal.m2m.fields import OBSERVABLES
 from hpcgal.m2m.surface import refine
@@ -43,7 +43,7 @@ def _fields(result: Result) -> None:
     with figure(result.folder / "fields.png", 1, 1, (8, 5)) as ((axes,),):
         for number, name in enumerate(dict.fromkeys(data_sets)):
             chosen = corners[(data_sets == name) & used]
-            axes.add_collection(PolyCollection(chosen, facecolors=f"C{number}", edgecolors="k", alpha=0.4, label=name))
+            axes.add_collection(PolyCollection(chosen, facecolors=f"C{number}", edgecolors="k", alpha=0.4, label=as_text(name)))
         if not used.all():
             axes.add_collection(PolyCollection(corners[~used], facecolors="none", edgecolors="red", label="left out"))
         axes.autoscale()
@@ -118,7 +118,7 @@ def _profiles(result: Result, name: str, data_set: str, angle: int, speeds: dict
             column[0].set_title(title)
             column[-1].set_xlabel(f"{along} (°)")
         canvas = axes[0, 0].figure
-        canvas.suptitle(f"{data_set} (grey) and the model at a bar angle of {arrays['scan/bar_angle'][angle]:g}°")
+        canvas.suptitle(f"{as_text(data_set)} (grey) and the model at a bar angle of {arrays['scan/bar_angle'][angle]:g}°")
         canvas.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 
 
@@ -136,7 +136,7 @@ def _cuts(bounds: np.ndarray, chosen: np.ndarray) -> list[tuple[str, str, np.nda
     if minor.sum() >= 3:
         add("l = 0°", "b", minor, is_line=False)
     latitudes, counts = np.unique(b[chosen].round(2), return_counts=True)
-    strips = [k for k in np.argsort(-counts, kind="stable")[:MOST_STRIPS] if counts[k] >= 5]
+    strips = [k for k in np.argsort(-counts, kind="stable")[:MOST_STRIPS] if counts[k] >= 6]
     if counts[strips].sum() >= 0.75 * chosen.sum():
         for latitude in sorted(latitudes[strips], reverse=True):
             add(f"b = {latitude:g}°", "l", chosen & (b.round(2) == latitude), is_line=True)

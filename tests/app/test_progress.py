@@ -1,0 +1,23 @@
+from hpcgal.app import progress
+from hpcgal.app.progress import Reporter
+
+
+def test_a_batch_log_gets_plain_lines_with_the_time_left(capsys, monkeypatch):
+    clock = iter([0, 4, 12, 16, 20])
+    monkeypatch.setattr(progress.time, "perf_counter", lambda: next(clock))
+    with Reporter(speaks=True).progress("Fitting", 4) as advance:
+        for _ in range(4):
+            advance()
+    assert capsys.readouterr().out == "Fitting: 50%, 0:00:12 left\nFitting: done in 20.0 s\n"
+
+
+def test_users_text_is_not_read_as_markup(capsys):
+    Reporter(speaks=True).warn("[bold]a[/oops] :smile:")
+    assert capsys.readouterr().out == "warning: [bold]a[/oops] :smile:\n"
+
+
+def test_other_ranks_keep_their_warnings_in_silence(capsys):
+    reporter = Reporter(speaks=False)
+    reporter.warn("twice")
+    reporter.warn("twice")
+    assert (reporter.warnings, capsys.readouterr().out) == (["twice"], "")
