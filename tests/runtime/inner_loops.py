@@ -1,0 +1,47 @@
+"""The loops that runs spend their time in, on a device and on the CPU. As a script, it asserts that they agree."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hpcgal import m2m, nbody
+from hpcgal.app.info import TOLERANCE, difference
+from hpcgal.app.job import Job
+from hpcgal.app.progress import Reporter
+from hpcgal.m2m.density import RINGS
+from hpcgal.m2m.observables import Constraints
+from hpcgal.m2m.probe import probe_fields
+from hpcgal.m2m.weights import WeightEvolution
+from hpcgal.nbody.probe import COUNT, probe_particles
+from hpcgal.nbody.simulation import Simulation
+from hpcgal.runtime.devices import CPU, choose_device
+from hpcgal.runtime.ranks import Ranks
+
+
+def weight_changes(device):
+    settings = m2m.Settings.of(
+        {"particles": {"count": COUNT}, "scan": {"bar_angle": [20, 40]}, "weights": {"mu": 0.1, "epsilon": 0.1}}
+    )
+    constraints = Constraints(probe_fields(), np.full(RINGS, 1 / RINGS), 0.2, settings.weights, COUNT)
+    evolution, xv = WeightEvolution(settings, constraints, Ranks(), device, COUNT), device.put(probe_particles())
+    for _ in range(3):
+        evolution.update(xv)
+    return np.array([evolution.weights(model) * COUNT - 1 for model in range(2)])
+
+
+def disc_motion(device):
+    mesh = {"plane_cells": 16, "height_cells": 16, "plane_cell": 0.3, "height_cell": 0.15}
+    settings = nbody.Settings.of({"particles": {"count": 100}, "mesh": mesh})
+    # Setting up takes 270,000 threads, which is too many for the simulator.
+    simulation = Simulation(settings, Job(Ranks(), CPU, Reporter(speaks=False), Path()))
+    start = simulation.xv.copy()
+    simulation.device = simulation.gravity.device = device
+    simulation.step()
+    return device.get(simulation.xv) - start
+
+
+if __name__ == "__main__":
+    simulator = choose_device("gpu", Ranks())
+    for loop in (weight_changes, disc_motion):
+        error = difference(loop(simulator), loop(CPU))
+        assert error < TOLERANCE, (loop.__name__, error)

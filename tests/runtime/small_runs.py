@@ -1,0 +1,39 @@
+"""Whole runs, as small as they can be and without figures: `python -m tests.runtime.small_runs FOLDER NAME...`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from hpcgal import m2m, nbody
+from hpcgal.app.job import run_job
+from hpcgal.m2m.scan import scan
+from hpcgal.nbody.simulation import simulate
+
+MESH = {"plane_cells": 32, "height_cells": 24, "plane_cell": 0.2, "height_cell": 0.1}
+GRID = {"bar_angle": [20, 40], "pattern_speed": [30, 45]}
+SCAN = {"mesh": MESH, "particles": {"count": 3000}, "evolution": {"duration": 0.05}, "weights": {"mu": 0.1}}
+RUNS = {
+    "scan": SCAN | {"scan": GRID},
+    "one_group": SCAN | {"scan": GRID | {"groups": 1}},
+    "two_groups": SCAN | {"scan": GRID | {"groups": 2}},
+    "two_particles": SCAN | {"particles": {"count": 2}},
+    "disc": {"mesh": MESH, "particles": {"count": 2000}, "evolution": {"duration": 0.005}},
+}
+
+
+def run(name, folder, device="cpu"):
+    method, package, compute = ("nbody", nbody, simulate) if name == "disc" else ("m2m", m2m, scan)
+    return run_job(method, package.Settings.of(RUNS[name]), compute, lambda result: None, folder, device)
+
+
+def assert_identical(found, expected):
+    assert list(found.arrays) == list(expected.arrays) != []
+    for name, values in expected.arrays.items():
+        np.testing.assert_array_equal(found.arrays[name], values, err_msg=name, strict=True)
+    assert found.estimates == expected.estimates
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:]:
+        run(name, Path(sys.argv[1]) / name)

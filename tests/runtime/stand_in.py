@@ -1,0 +1,84 @@
+"""A GPU for machines without one. Its arrays, like CuPy's, refuse to mix with the host's."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from hpcgal.runtime.devices import Device
+
+
+def rebuilt(values, change):
+    """Apply `change` to everything inside nested tuples and lists."""
+    if not isinstance(values, tuple | list):
+        return change(values)
+    parts = [rebuilt(value, change) for value in values]
+    return values._make(parts) if hasattr(values, "_make") else type(values)(parts)
+
+
+def unwrapped(values):
+    def unwrap(value):
+        if isinstance(value, np.ndarray):
+            raise TypeError("a host array was mixed with the device's")
+        return value._values if isinstance(value, DeviceArray) else value
+
+    return rebuilt(values, unwrap)
+
+
+def on_device(function):
+    def call(*args, **options):
+        return DeviceArray(function(*unwrapped(args), **{key: unwrapped(value) for key, value in options.items()}))
+
+    return call
+
+
+class DeviceArray(NDArrayOperatorsMixin):
+    """Offers only what CuPy's array also does. Elements and reductions stay on the device, as they do there."""
+
+    def __init__(self, values):
+        self._values = np.asarray(values)
+        self.shape, self.dtype = self._values.shape, self._values.dtype
+
+    def __array__(self, *args, **options):
+        raise TypeError("a device array was converted implicitly; use Device.get")
+
+    def __array_ufunc__(self, ufunc, method, *args, **options):
+        return on_device(ufunc)(*args, **options) if method == "__call__" else NotImplemented
+
+    def __dlpack__(self, stream=None, **options):
+        return self._values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._values.__dlpack_device__()
+
+    def __len__(self):
+        return len(self._values)
+
+    def __float__(self):
+        return float(self._values)
+
+    def __bool__(self):
+        return bool(self._values)
+
+    def __setitem__(self, index, values):
+        self._values[unwrapped(index)] = unwrapped(values)
+
+    def get(self):
+        return self._values.copy()
+
+    __getitem__ = on_device(np.ndarray.__getitem__)
+    astype, copy, reshape = map(on_device, (np.ndarray.astype, np.ndarray.copy, np.ndarray.reshape))
+    max, min, sum = map(on_device, (np.max, np.min, np.sum))
+    T = property(on_device(np.transpose))
+
+
+def _asarray(values, dtype=None):
+    return DeviceArray(
+        np.asarray(values._values, dtype) if isinstance(values, DeviceArray) else np.array(values, dtype)
+    )
+
+
+FUNCTIONS = ("ascontiguousarray", "empty", "full", "maximum", "ones", "stack", "zeros", "zeros_like")
+STAND_IN = Device(
+    is_gpu=True, xp=SimpleNamespace(asarray=_asarray, **{name: on_device(getattr(np, name)) for name in FUNCTIONS})
+)

@@ -1,0 +1,112 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hpcgal
+from hpcgal.m2m import kernels
+from hpcgal.m2m.density import RINGS, find_rings
+from hpcgal.m2m.probe import probe_fields
+from hpcgal.m2m.sky import first_cells, map_sky, view_of
+from hpcgal.nbody.probe import COUNT, probe_particles
+from hpcgal.orbits.leapfrog import leapfrog
+from hpcgal.potentials.mesh import Axis, Mesh, f32
+from hpcgal.potentials.poisson import PoissonSolver
+from hpcgal.potentials.table import Halo, evaluate, make_field
+from hpcgal.runtime.devices import CPU
+from hpcgal.runtime.ranks import Ranks
+
+MESH = Mesh(Axis(8, 0.5), Axis(6, 0.3))
+SHARES = np.full(COUNT, 1 / COUNT, f32)
+BROKEN = 70  # shares a block of lanes with sound particles
+
+
+def one_update(xv):
+    """Rows for each particle: position, velocity, potentials, acceleration, weight. Also the sums."""
+    remainder = PoissonSolver(CPU, MESH, 0.2)(MESH.deposit(CPU, Ranks(), probe_particles(), SHARES))
+    field, count = make_field(CPU, MESH, remainder, 4e10, Halo(250, 15)), xv.shape[1]
+    leapfrog(CPU, xv, np.full(count, 1e-3, f32), np.full(count, 3, np.int32), field, f32(-40))
+    (grid, sky), view = map_sky(CPU, probe_fields()), view_of(25, 8.5)
+    size = kernels.FIRST_CELL + 3 * int(first_cells(probe_fields())[-1])
+    pixels, weights = np.empty((2, count), np.uint16), np.ones(count, f32)
+    kernels.find_pixels(CPU, count, *pixels, xv, view, grid)
+    pushes = (0.1 * np.sin(np.arange(size))).astype(f32)
+    arguments = (weights, xv, find_rings(CPU, xv), *pixels, view, sky, pushes, f32(1), f32(2**40))
+    sums = kernels.observe_and_push(CPU, count, size, *arguments)
+    return np.vstack([xv, evaluate(CPU, field, xv), weights]), sums
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("row", [0, 2, 4])
+def test_a_broken_particle_harms_no_other(row, value):
+    xv = probe_particles()
+    expected, expected_sums = one_update(np.delete(xv, BROKEN, axis=1).copy())
+    xv[row, BROKEN] = value
+    found, sums = one_update(xv)
+    np.testing.assert_array_equal(np.delete(found, BROKEN, axis=1), expected)
+    assert np.isfinite(expected).all()
+    assert np.isnan(found[:6, BROKEN]).all()
+    # Its light goes to the ring that takes all that lies outside, and to no field.
+    assert np.flatnonzero(sums != expected_sums).tolist() == [RINGS - 1]
+
+
+def test_a_nan_particle_is_deposited_at_infinity():
+    xv, shares = probe_particles(), SHARES.copy()
+    shares[BROKEN] = 0
+    expected = MESH.deposit(CPU, Ranks(), xv, shares)
+    xv[:, BROKEN] = np.nan
+    found = MESH.deposit(CPU, Ranks(), xv, SHARES)
+    np.testing.assert_array_equal(found[3:], expected[3:])
+    assert found.sum() == pytest.approx(1, abs=1e-6)
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """A copy of the package, which Python finds first when started in this folder."""
+    ignore = shutil.ignore_patterns("__pycache__", "*.hdf5")
+    shutil.copytree(Path(hpcgal.__file__).parent, tmp_path / "hpcgal", ignore=ignore)
+    return tmp_path
+
+
+def test_ranks_on_an_empty_cache_compile_each_kernel_once(python, scratch):
+    script = """
+import numpy as np
+from hpcgal.m2m import density, kernels, probe
+from hpcgal.runtime.devices import CPU
+from hpcgal.runtime.kernels import Launcher
+from hpcgal.runtime.ranks import world
+
+ranks = world()
+found = ranks.gather(probe.probe(CPU))
+launchers = [value for value in (vars(density) | vars(kernels)).values() if isinstance(value, Launcher)]
+compiled = {ranks.count(launcher._cpu.stats.cache_misses.total()) for launcher in launchers}
+if ranks.is_root:
+    np.testing.assert_equal(found, [found[0]] * 3)
+    print(compiled)
+"""
+    for expected in ("{1}", "{0}"):
+        done = python("-c", script, ranks=3, cwd=scratch, HPCGAL_CACHE=scratch / "cache")
+        assert done.stdout.strip() == expected, done.stderr
+
+
+def test_editing_a_callee_in_another_file_changes_the_result(python, scratch):
+    script = """
+import numpy as np
+from hpcgal.m2m.kernels import find_pixels
+from hpcgal.m2m.sky import Grid, view_of
+from hpcgal.runtime.devices import CPU
+
+pixels = np.empty((2, 1), np.uint16)
+find_pixels(CPU, 1, *pixels, np.ones((6, 1), np.float32), view_of(0, 8), Grid(*np.float32([-1, -1, 64, 64])))
+print(pixels[0, 0])
+"""
+
+    def pixel():
+        done = python("-c", script, cwd=scratch, HPCGAL_CACHE=scratch / "cache")
+        assert done.returncode == 0, done.stderr
+        return int(done.stdout)
+
+    before, callee = pixel(), scratch / "hpcgal/m2m/sky.py"
+    callee.write_text(callee.read_text().replace("np.int32(row) + 1)", "np.int32(row) + 1001)"))
+    assert pixel() == before + 1000

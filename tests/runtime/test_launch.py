@@ -1,0 +1,31 @@
+import os
+import sys
+
+import pytest
+
+UNSET = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MPIR_CVAR_ENABLE_HEAVY_YIELD"])
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [({"PMI_SIZE": 4}, "1"), ({"PMI_SIZE": 4, "OMP_NUM_THREADS": 2}, "2"), ({}, "None")],
+)
+def test_ranks_get_one_thread_unless_the_user_chose(python, variables, expected):
+    script = "import os, hpcgal.runtime; print(os.environ.get('OMP_NUM_THREADS'))"
+    assert python("-c", script, **UNSET | variables).stdout.strip() == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+@pytest.mark.parametrize(("extra", "chosen", "expected"), [(0, None, "None"), (1, None, "1"), (1, "0", "0")])
+def test_ranks_sleep_only_on_a_crowded_node(python, extra, chosen, expected):
+    script = """
+import os
+from hpcgal.runtime.launch import sleep_when_waiting
+
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # binding a rank to its core is not crowding
+sleep_when_waiting()
+print(os.environ.get("MPIR_CVAR_ENABLE_HEAVY_YIELD"))
+"""
+    ranks = len(os.sched_getaffinity(0)) + extra
+    done = python("-c", script, MPI_LOCALNRANKS=ranks, MPIR_CVAR_ENABLE_HEAVY_YIELD=chosen)
+    assert done.stdout.strip() == expected, done.stderr
