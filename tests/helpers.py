@@ -1,0 +1,79 @@
+"""Closed forms and small set-ups that the physics tests share."""
+
+from functools import cache
+
+import numpy as np
+from astropy.table import Table
+
+from hpcgal.app.progress import Reporter
+from hpcgal.m2m.fields import SHELLS, Fields
+from hpcgal.nbody.gravity import Gravity
+from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSource
+from hpcgal.nbody.starting import prepare
+from hpcgal.runtime.devices import CPU
+from hpcgal.runtime.ranks import Ranks
+
+G = 4.30091727e-6
+MASS = 4.25e10
+ALONE = Ranks()
+
+
+def gravity(v_c=0.0, **mesh):
+    return Gravity(CPU, ALONE, MeshSection(**mesh), HaloSection(v_c=v_c), MASS)
+
+
+def prepared(**source):
+    """The starting bar, and the warnings that it drew."""
+    reporter = Reporter(speaks=False)
+    return prepare(SnapshotSource(**source), HaloSection(), MeshSection(), ALONE, CPU, reporter), reporter.warnings
+
+
+@cache
+def shipped_bar():
+    return prepared()[0]
+
+
+def write_table(file, **columns):
+    Table(columns).write(file, overwrite=True)
+    return file
+
+
+def relative_error(vectors, truth):
+    return np.linalg.norm(vectors - truth, axis=0) / np.linalg.norm(truth, axis=0)
+
+
+def make_fields(bounds, value=np.nan, error=1.0, selection=0.0):
+    count = len(bounds)
+    value, error, selection = (
+        np.broadcast_to(part, (count, width)).astype(float)
+        for part, width in ((value, 3), (error, 3), (selection, SHELLS))
+    )
+    return Fields(
+        np.full(count, "data"), np.arange(count).astype(str), np.array(bounds, float), value, error, selection
+    )
+
+
+def seen_from_sun(xv, bar_angle, sun=8.5):
+    """l, b, distance and velocity of the four images of a bar along x, each of shape (4, n)."""
+    xv = np.asarray(xv, float)
+    plane, height = np.array([[1, 1, -1, -1], [1, -1, 1, -1]])[:, :, None]
+    turn = plane * np.exp(-1j * np.radians(bar_angle))
+    place, velocity = turn * (xv[0] + 1j * xv[1]) + sun, turn * (xv[3] + 1j * xv[4])
+    distance = np.hypot(abs(place), xv[2])
+    v = ((place.conj() * velocity).real + xv[2] * xv[5]) / distance
+    return np.angle(place, deg=True), np.degrees(np.arcsin(height * xv[2] / distance)), distance, v
+
+
+def field_moments(xv, weights, bar_angle, fields):
+    """Light, mean velocity and dispersion in each field, in plain NumPy."""
+    l, b, distance, v = seen_from_sun(xv, bar_angle)
+    weights, shell = np.broadcast_to(weights, l.shape), np.minimum(distance // 0.5, SHELLS - 1).astype(int)
+    rows = []
+    for (west, east, south, north), selection in zip(fields.bounds, fields.selection, strict=True):
+        inside = ((l - west) % 360 < east - west) & (b >= south) & (b < north)
+        seen = weights[inside]
+        if selection.any():
+            seen = seen * selection[shell[inside]] / np.bincount(shell[inside], seen)[shell[inside]]
+        mean = np.average(v[inside], weights=seen)
+        rows.append([weights[inside].sum() / 4, mean, np.sqrt(np.average((v[inside] - mean) ** 2, weights=seen))])
+    return np.array(rows)
