@@ -13,6 +13,7 @@ from hpcgal.runtime.ranks import Ranks
 
 PAPER_TIME_UNIT = 10.0  # Myr
 CONVERGED = 0.05  # a converged weight stays this close to its mean over the last fifth of the run
+TOTAL_RANGE = 0.01, 100.0  # of all weights; much beyond it, the fixed-point sums would vanish or overflow
 
 
 class WeightEvolution:
@@ -48,7 +49,8 @@ class WeightEvolution:
         self.capped += sums[:, kernels.CAPPED]
         shares = sums / kernels.LIGHT_STEPS
         stiffness = settings.epsilon * settings.lambda_sum * self._dt
-        self._rescale = sum_constraint_factor(shares[:, :RINGS].sum(axis=1), stiffness)
+        total = shares[:, :RINGS].sum(axis=1)
+        self._rescale = np.clip(sum_constraint_factor(total, stiffness), TOTAL_RANGE[0] / total, TOTAL_RANGE[1] / total)
         shares[:, :RINGS] *= self._rescale[:, None]
 
         # Smoothing the sums, not their ratios, keeps sparse fields unbiased. The average is normalised by the
