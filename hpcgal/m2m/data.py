@@ -24,6 +24,8 @@ def read_fields(settings: Settings) -> tuple[Fields, list[str], list[str]]:
     """The fields; a line about each data set; and warnings about what was left out."""
     data_sets = {"data": settings.data} | {f"extra_data.{name}": data for name, data in settings.extra_data.items()}
     parts, lines, warnings = [], [], list[str]()
+    if settings.extra_data and not settings.data.file:
+        warnings.append("extra_data are fitted together with the shipped mock; give one of your tables as data.file")
     for key, data in data_sets.items():
         rows = read_table(data.table_source(key, SHIPPED_MOCK if key == "data" else None), COLUMNS)
         _check_rows(rows, key)
@@ -96,6 +98,8 @@ def _as_fields(rows: Rows, reflex: np.ndarray, key: str, data: DataSet, warnings
     rows.require(~((value[:, 0] < 0) | (value[:, 0] > 1)), "light", "must be a fraction of the Galaxy's total, 0 to 1")
     rows.require(~(value[:, 2] <= 0), "v_sigma", "must be positive")
     value[:, 1] += reflex
+    if "distance" in rows:
+        warnings.append(f"{rows.file}: its column distance is ignored, since only single stars can have one")
 
     keep = ~np.isnan(value).all(axis=1)
     if not keep.any():

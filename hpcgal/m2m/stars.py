@@ -17,10 +17,14 @@ def bin_stars(rows: Rows, v: np.ndarray, key: str, data: DataSet, warnings: list
     l, b = signed_longitude(rows["l"]), rows["b"]
     error = rows["v_error"] if "v_error" in rows else np.zeros(len(rows))
     rows.require(~(error < 0) & ~np.isinf(error), "v_error", "must be finite and not negative")
-    complete = ~np.isnan(l + b + v + error)
+    # A star with no distance is probably far, so the others' distances cannot stand for it.
+    needed = [name for name in ("l", "b", "v", "v_error", "distance") if name in rows]
+    complete = ~np.isnan([rows[name] for name in needed]).any(axis=0)
     if not complete.all():
         where = rows.place(int(np.argmin(complete)))
-        warnings.append(f"left out {np.sum(~complete):,} stars that lack l, b, v or v_error, the first at {where}")
+        warnings.append(
+            f"left out {np.sum(~complete):,} stars that lack one of {', '.join(needed)}, the first at {where}"
+        )
 
     size = data.size or DEFAULT_SIZE
     stars = np.flatnonzero(complete)
@@ -50,6 +54,11 @@ def bin_stars(rows: Rows, v: np.ndarray, key: str, data: DataSet, warnings: list
     places = np.array(
         [f"{rows.file}, the stars around {rows.place(star).rpartition(', ')[2]}" for star in stars[starts]]
     )
+    if (lost := np.isnan(value[:, 2])).any():
+        warnings.append(
+            f"left out the dispersion of {lost.sum()} fields, where v_error explains all of the scatter, "
+            f"the first at {places[lost][0]}"
+        )
     selection = _selection(rows, stars, starts)
     return Fields(np.full(len(starts), key), places, np.stack(sides, axis=1), value, uncertainty, selection)
 
@@ -87,7 +96,7 @@ def _selection(rows: Rows, stars: np.ndarray, starts: np.ndarray) -> np.ndarray:
     rows.require(~(error < 0) & ~np.isinf(error), "distance_error", "must be finite and not negative")
     distance, error = distance[stars], np.fmax(error[stars], 1e-9)
     edges = [*(SHELL_WIDTH * np.arange(SHELLS)), np.inf]
-    nearer = [np.add.reduceat(np.nan_to_num(ndtr((edge - distance) / error)), starts) for edge in edges]
+    nearer = [np.add.reduceat(ndtr((edge - distance) / error), starts) for edge in edges]
     shares = np.diff(nearer, axis=0).T
     shares[shares < RARE * shares.sum(axis=1, keepdims=True)] = 0
     return shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
