@@ -13,12 +13,16 @@ from hpcgal.m2m.fields import OBSERVABLES
 from hpcgal.m2m.model import Fit, FittedParticles
 from hpcgal.m2m.observables import KINDS, Constraints, Prediction
 from hpcgal.m2m.settings import Settings
+from hpcgal.m2m.sky import IMAGES
 from hpcgal.m2m.surface import lowest_point
+from hpcgal.m2m.weights import PAPER_TIME_UNIT
 from hpcgal.nbody.maps import FACE_ON, project
 from hpcgal.runtime.ranks import Ranks
 
 WELL_CONVERGED = 0.9  # share of the weights
 RARELY_CAPPED = 1e-4  # share of the changes to weights
+FEWEST_UPDATES = 10  # with fewer, the last fifth of a run is too short for a weight to be seen to move
+FEWEST_SIGHTINGS = 100  # of particles in a field; its model velocities are then good to a tenth of its dispersion
 POOR_FIT = 4  # χ² per datum
 UNITS = {
     "scan/bar_angle": "deg",
@@ -86,6 +90,7 @@ def summarise(
     reporter: Reporter,
 ) -> Result:
     _report_unvisited(outcome, reporter)
+    _report_sparse(settings, outcome, reporter)
     best = outcome.best
     diagnostics: dict[str, Any] = {"chi2": outcome.chi2[best]}
     for kind, chi2, points in zip(KINDS, outcome.chi2_parts[best], outcome.data_points, strict=True):
@@ -93,7 +98,8 @@ def summarise(
             diagnostics[f"chi2_per_datum_{kind}"] = chi2 / points
     diagnostics |= {name: outcome.statistic(name)[best] for name in outcome.fits[0].statistics}
     diagnostics["jacobi_error"] = outcome.statistic("jacobi_error").max()
-    diagnostics["converged"] = diagnostics["converged_fraction"] >= WELL_CONVERGED
+    long_enough = settings.evolution.updates >= FEWEST_UPDATES
+    diagnostics["converged"] = long_enough and diagnostics["converged_fraction"] >= WELL_CONVERGED
     diagnostics["fields_left_out"] = np.sum(~outcome.visited)
     _warn_of_quality(settings, diagnostics, reporter)
 
@@ -135,8 +141,22 @@ def _report_unvisited(outcome: ScanOutcome, reporter: Reporter) -> None:
         reporter.warn(f"left out {len(missed)} of {len(fields)} fields, which too few particles visit: {named}")
 
 
+def _report_sparse(settings: Settings, outcome: ScanOutcome, reporter: Reporter) -> None:
+    evolution = settings.evolution
+    memory = np.exp(-settings.weights.alpha * evolution.interval / PAPER_TIME_UNIT * np.arange(evolution.updates))
+    looks = memory.sum() ** 2 / (memory**2).sum()
+    sightings = outcome.fields[outcome.best][outcome.visited, 0] * IMAGES * settings.particles.count * looks
+    if sparse := np.sum(sightings < FEWEST_SIGHTINGS):
+        reporter.warn(
+            f"the model's counting noise is above 10% in {sparse} of {len(sightings)} fields, which adds to χ²; "
+            "raise particles.count"
+        )
+
+
 def _warn_of_quality(settings: Settings, diagnostics: dict[str, Any], reporter: Reporter) -> None:
-    if not diagnostics["converged"]:
+    if settings.evolution.updates < FEWEST_UPDATES:
+        reporter.warn("not converged: the run is too short to tell; lengthen evolution.duration")
+    elif not diagnostics["converged"]:
         reporter.warn(
             f"not converged: only {diagnostics['converged_fraction']:.0%} of the best model's weights settled; "
             "lengthen evolution.duration or lower weights.epsilon"
@@ -146,6 +166,8 @@ def _warn_of_quality(settings: Settings, diagnostics: dict[str, Any], reporter: 
             f"the weights' step is unstable: {diagnostics['capped_fraction']:.2%} of their changes were capped; "
             "lower weights.epsilon, the λs or evolution.update_interval"
         )
+    if abs(diagnostics["weight_sum"] - 1) > 0.01:
+        reporter.warn(f"the weights sum to {diagnostics['weight_sum']:.3g}, not 1; raise weights.lambda_sum")
     if diagnostics["jacobi_error"] > 1.1 * settings.evolution.tolerance:
         key = "step" if settings.evolution.step else "jacobi_error"
         reporter.warn(
