@@ -59,7 +59,7 @@ class Particles(Section):
 
 
 class Evolution(Section):
-    duration: Annotated[Gyr, Field(gt=0, le=100)] = 1.3
+    duration: Annotated[Gyr, Field(gt=0, le=100)] = 1.94
     step: Annotated[Myr, Field(ge=1e-3)] = 1.0
 
     @model_validator(mode="after")
