@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+import hpcgal.runtime  # noqa: F401  # limits the threads of BLAS, which must come before NumPy loads
+
 __version__ = "0.1.0"
 
 _HOMES = {"load": "hpcgal.io.results", "InputError": "hpcgal.errors"}

@@ -34,7 +34,7 @@ class Binning(NamedTuple):
 RADIAL, VERTICAL = Binning(16, 0.5, 13.0), Binning(8, 0.1, 3.0)
 SHAPE = (RADIAL.bins + 1, VERTICAL.bins + 1)  # the last row and column take all that lies outside
 RINGS = math.prod(SHAPE)
-FEWEST_PARTICLES = 100  # fewer would make a ring's target mostly counting noise
+FEWEST_PARTICLES = 400  # keeps counting noise to 5%; sparse rings push hardest, and would chase it
 _RADIAL, _VERTICAL = ((f32(1 / axis.core), f32(axis.per_root), f32(axis.bins)) for axis in (RADIAL, VERTICAL))
 
 

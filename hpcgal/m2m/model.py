@@ -49,11 +49,11 @@ def fit_models(
     """Collective. `xv` is left as it is. `advance` is called after each update."""
     device, evolution = frame.device, settings.evolution
     steps = _steps(evolution, frame, xv, ids, ranks)
-    mean_step = evolution.interval / ranks.mean(steps)
+    mean_step = evolution.update_interval / ranks.mean(steps)
     order = np.argsort(steps, kind="stable")
     xv, ids, steps = device.put(xv.take(order, axis=1)), ids[order], device.put(steps[order])
     del order
-    dt = device.put(evolution.interval * MYR / steps, f32)
+    dt = device.put(evolution.update_interval * MYR / steps, f32)
     watched = device.put(sample(ranks, ids, WATCHED))
     watch = JacobiWatch(frame, xv[:, watched])
     weights = WeightEvolution(settings, constraints, ranks, device, len(ids))
@@ -80,10 +80,10 @@ def fit_models(
 
 
 def _steps(evolution: Evolution, frame: RotatingFrame, xv: np.ndarray, ids: np.ndarray, ranks: Ranks) -> np.ndarray:
-    interval = evolution.interval * MYR
+    interval = evolution.update_interval * MYR
     if evolution.step is None:
         return choose_steps(frame, ranks, xv, ids, interval, evolution.updates, evolution.tolerance)
-    each = max(int(np.ceil(evolution.interval / evolution.step - 1e-9)), frame.fewest_steps(interval))
+    each = max(int(np.ceil(evolution.update_interval / evolution.step - 1e-9)), frame.fewest_steps(interval))
     steps, pilots = np.full(len(ids), each, np.int32), sample(ranks, ids, PILOTS)
     error = ranks.mean(jacobi_errors(frame, xv[:, pilots], steps[pilots], interval, evolution.updates))
     if error > UNSTABLE:

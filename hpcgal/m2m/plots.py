@@ -43,7 +43,9 @@ def _fields(result: Result) -> None:
     with figure(result.folder / "fields.png", 1, 1, (8, 5)) as ((axes,),):
         for number, name in enumerate(dict.fromkeys(data_sets)):
             chosen = corners[(data_sets == name) & used]
-            axes.add_collection(PolyCollection(chosen, facecolors=f"C{number}", edgecolors="k", alpha=0.4, label=as_text(name)))
+            axes.add_collection(
+                PolyCollection(chosen, facecolors=f"C{number}", edgecolors="k", alpha=0.4, label=as_text(name))
+            )
         if not used.all():
             axes.add_collection(PolyCollection(corners[~used], facecolors="none", edgecolors="red", label="left out"))
         axes.autoscale()
@@ -77,7 +79,7 @@ def _surfaces(result: Result) -> None:
 
 def _surface(axes: Any, result: Result, grids: tuple[np.ndarray, np.ndarray], chi2: np.ndarray) -> None:
     fine = [np.linspace(grid[0], grid[-1], 100) for grid in grids]
-    shades = axes.contourf(*fine, np.log10(refine(*grids, chi2, fine)).T, 20, cmap="viridis")
+    shades = axes.contourf(*fine, refine(grids, np.log10(chi2), fine).T, 20, cmap="viridis")
     axes.figure.colorbar(shades, ax=axes, label="log₁₀ χ²", format="%.2f")
     axes.plot(*np.meshgrid(*grids), "w.", markersize=2)
     axes.plot(*(estimate.value for estimate in result.estimates.values()), "r+", markersize=12, label="estimate")
@@ -118,7 +120,9 @@ def _profiles(result: Result, name: str, data_set: str, angle: int, speeds: dict
             column[0].set_title(title)
             column[-1].set_xlabel(f"{along} (°)")
         canvas = axes[0, 0].figure
-        canvas.suptitle(f"{as_text(data_set)} (grey) and the model at a bar angle of {arrays['scan/bar_angle'][angle]:g}°")
+        canvas.suptitle(
+            f"{as_text(data_set)} (grey) and the model at a bar angle of {arrays['scan/bar_angle'][angle]:g}°"
+        )
         canvas.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 
 

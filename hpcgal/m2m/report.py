@@ -143,7 +143,9 @@ def _report_unvisited(outcome: ScanOutcome, reporter: Reporter) -> None:
 
 def _report_sparse(settings: Settings, outcome: ScanOutcome, reporter: Reporter) -> None:
     evolution = settings.evolution
-    memory = np.exp(-settings.weights.alpha * evolution.interval / PAPER_TIME_UNIT * np.arange(evolution.updates))
+    memory = np.exp(
+        -settings.weights.alpha * evolution.update_interval / PAPER_TIME_UNIT * np.arange(evolution.updates)
+    )
     looks = memory.sum() ** 2 / (memory**2).sum()
     sightings = outcome.fields[outcome.best][outcome.visited, 0] * IMAGES * settings.particles.count * looks
     if sparse := np.sum(sightings < FEWEST_SIGHTINGS):
@@ -176,7 +178,7 @@ def _warn_of_quality(settings: Settings, diagnostics: dict[str, Any], reporter: 
         )
     for kind in OBSERVABLES:
         if (chi2 := diagnostics.get(f"chi2_per_datum_{kind}", 0)) > POOR_FIT:
-            advice = "; check each data set's frame" * (kind == "v_mean")
+            advice = "; check each data set's frame, and the mass of snapshot and halo" * (kind == "v_mean")
             reporter.warn(f"the best model fits {kind} poorly, with χ² = {chi2:.3g} per datum{advice}")
 
 
@@ -186,7 +188,7 @@ def _arrays(settings: Settings, outcome: ScanOutcome, mass: float) -> dict[str, 
         "scan/bar_angle": outcome.angles,
         "scan/pattern_speed": outcome.speeds,
         "scan/chi2": outcome.chi2,
-        "history/time": np.arange(1, evolution.updates + 1) * evolution.interval / 1000,
+        "history/time": np.arange(1, evolution.updates + 1) * evolution.update_interval / 1000,
         "fields/data_set": fields.data_set,
         "fields/bounds": fields.bounds,
         "fields/selection": fields.selection,

@@ -81,11 +81,6 @@ class Evolution(Section):
         return max(round(1000 * self.duration / self.update_interval), 1)
 
     @property
-    def interval(self) -> float:
-        """The update interval in Myr, adjusted to divide the duration."""
-        return 1000 * self.duration / self.updates
-
-    @property
     def tolerance(self) -> float:
         return self.jacobi_error or 1e-3
 

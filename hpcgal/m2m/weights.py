@@ -27,7 +27,7 @@ class WeightEvolution:
             settings.weights,
         )
         self._count = settings.particles.count
-        self._dt = settings.evolution.interval / PAPER_TIME_UNIT
+        self._dt = settings.evolution.update_interval / PAPER_TIME_UNIT
         self._views = [view_of(angle, settings.sun.distance) for angle in settings.scan.bar_angle]
         self._grid, self._sky = map_sky(device, constraints.fields)
         xp, models = device.xp, len(self._views)

@@ -32,7 +32,7 @@ class Simulation:
     def __init__(self, settings: Settings, job: Job) -> None:
         self.settings, self.ranks, self.device = settings, job.ranks, job.device
         self.steps = round(1000 * settings.evolution.duration / settings.evolution.step)
-        self.step_myr = 1000 * settings.evolution.duration / self.steps
+        self.step_myr = settings.evolution.step
         self.gravity = Gravity(job.device, job.ranks, settings.mesh, settings.halo, settings.disc.mass)
         moments = disc_moments(settings.disc, self.gravity)
         longest = LARGEST_PHASE_STEP / moments.fastest_frequency / MYR

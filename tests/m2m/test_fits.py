@@ -104,10 +104,12 @@ def test_the_lowest_point_lies_between_the_models():
     angles, speeds = np.arange(10.0, 80, 10), np.arange(0.0, 80, 10)
     across, along = (angles[:, None] - 27) / 30, (speeds - 36.5) / 15
     bowl = across**2 + along**2 + across * along
-    # The logarithm is interpolated, which is exact for the first two, and good to a tenth of a cell for the last.
-    assert lowest_point(angles, speeds, np.exp(bowl)) == pytest.approx((27, 36.5), abs=0.05)
-    assert lowest_point(angles[1:2], speeds, np.exp(along[None] ** 2)) == pytest.approx((20, 36.5), abs=0.05)
-    assert lowest_point(angles, speeds, 1 + bowl) == pytest.approx((27, 36.5), abs=1)
+    assert lowest_point(angles, speeds, 1 + bowl) == pytest.approx((27, 36.5), abs=0.05)
+    assert lowest_point(angles, speeds[4:5], 1 + across**2) == pytest.approx((27, 40), abs=0.05)
+    # A rugged model far from the minimum has no say.
+    bowl[:, 1] *= 5
+    assert lowest_point(angles, speeds, 1 + bowl) == pytest.approx((27, 36.5), abs=0.05)
+    assert lowest_point(angles, speeds, 100 - angles[:, None] + along**2)[0] == 70
 
 
 def test_an_angle_fitted_alone_equals_the_same_in_a_scan(alone):
