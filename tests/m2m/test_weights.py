@@ -17,7 +17,7 @@ from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, field_moments, make_fields, seen_from_sun, shipped_bar, write_table
 
 COUNT, ANGLE = 4000, 27
-DT = 125 / 312  # the update interval, in the paper's unit of 10 Myr
+DT = 0.4
 NO_DENSITY = np.full(RINGS, np.nan)
 NEAR_SIDE = np.bincount([13, 14, 14, 15, 15, 15], minlength=SHELLS) / 6
 BOUNDS = [(-12, 0, -7, -1), (-3, 9, -2, 3), (2, 14, 0.5, 6)]
