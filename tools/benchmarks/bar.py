@@ -1,0 +1,181 @@
+"""Orbits, M2M models and the N-body run, beside AGAMA."""
+
+import itertools
+import time
+from functools import cache, partial
+from importlib.util import find_spec
+
+import numpy as np
+
+from benchmarks import INPUTS, command
+from hpcgal.app.progress import Reporter
+from hpcgal.m2m import Settings
+from hpcgal.nbody.starting import StartingBar, prepare
+from hpcgal.orbits.stepping import ENERGY_SCALE, RotatingFrame, choose_steps, jacobi_errors
+from hpcgal.potentials.table import evaluate
+from hpcgal.runtime.devices import CPU, gpu_names
+from hpcgal.runtime.ranks import Ranks
+from hpcgal.units import MYR, G
+
+BAR = Settings.read(INPUTS / "bar.toml")
+SPEED, LEGS, INTERVAL = BAR.scan.pattern_speed[0], BAR.evolution.updates, BAR.evolution.update_interval * MYR
+AGAMA_ORBITS = 1500
+AGAMA_EXPANSIONS = {
+    "CylSpline": {"mmax": 4, "gridSizeR": 25, "gridSizeZ": 25, "Rmin": 0.08, "Rmax": 40, "zmin": 0.04, "zmax": 15},
+    "Multipole": {"lmax": 12, "mmax": 4, "gridSizeR": 25},
+}
+
+
+bar = partial(command, "m2m", "bar")
+tiny = partial(bar, "particles.count=1e4", "evolution.duration=0.02")
+
+
+@cache
+def starting_bar() -> StartingBar:
+    return prepare(BAR.particles, BAR.halo, BAR.mesh, Ranks(), CPU, Reporter(speaks=False))
+
+
+@cache
+def direct_forces() -> np.ndarray:
+    """At the first 200 particles, summed over all the others and their eight images, with the halo."""
+    start = starting_bar()
+    forces = []
+    for i, point in enumerate(start.xv[:3, :200].T.astype(float)):
+        force = -(BAR.halo.v_c**2) * point / (point @ point + BAR.halo.r_c**2)
+        for signs in itertools.product((1, -1), repeat=3):
+            offset = np.delete(start.xv[:3], i, axis=1) * np.array(signs)[:, None] - point[:, None]
+            pull = ((offset**2).sum(axis=0) + BAR.mesh.softening**2) ** -1.5
+            force += G * start.mass / (8 * len(start.shares)) * (offset @ pull)
+        forces.append(force)
+    return np.array(forces)
+
+
+def force_error(forces: np.ndarray) -> float:
+    return float(np.median(np.linalg.norm(forces - direct_forces(), axis=1) / np.linalg.norm(direct_forces(), axis=1)))
+
+
+@cache
+def agama_rate() -> float | None:
+    """Orbits a second with AGAMA's fastest expansion and integrator, each tuned to a Jacobi error of 1e-3."""
+    if not find_spec("agama"):
+        print("AGAMA is not installed, so there is no comparison")
+        return None
+    import agama
+
+    agama.setUnits(mass=1, length=1, velocity=1)
+    start = starting_bar()
+    points = start.xv.T.astype(float)
+    halo = agama.Potential(type="logarithmic", v0=BAR.halo.v_c, scaleRadius=BAR.halo.r_c)
+    rates = []
+    for kind, grid in AGAMA_EXPANSIONS.items():
+        particles = (points[:, :3], start.shares.astype(float) * start.mass)
+        potential = agama.Potential(agama.Potential(type=kind, particles=particles, symmetry="triaxial", **grid), halo)
+        for method in ("dop853", "dprkn8"):
+            orbit = partial(
+                agama.orbit, potential=potential, ic=points[:AGAMA_ORBITS], time=LEGS * INTERVAL, Omega=-SPEED,
+                method=method, separateTime=True, verbose=False,
+            )  # fmt: skip
+            accuracy = 3e-5
+            for _ in range(8):
+                paths = orbit(accuracy=accuracy, trajsize=LEGS + 1)[1].astype(float)
+                energy = potential.potential(paths[..., :3].reshape(-1, 3)).reshape(paths.shape[:2])
+                energy += (paths[..., 3:] ** 2).sum(axis=-1) / 2 + SPEED * np.cross(paths[..., :3], paths[..., 3:])[
+                    ..., 2
+                ]
+                error = np.abs(energy - energy[:, :1]).max(axis=1).mean() / ENERGY_SCALE
+                if 0.95e-3 < error < 1.15e-3:
+                    break
+                accuracy *= 1.05e-3 / error
+            began = time.perf_counter()
+            orbit(accuracy=accuracy, trajsize=1)  # storing the paths would slow it
+            rates.append(AGAMA_ORBITS / (time.perf_counter() - began))
+            forces = force_error(potential.force(points[:200, :3]))
+            print(f"AGAMA {kind} {method}: {rates[-1]:,.0f} orbits/s, Jacobi error {error:.2e}, forces to {forces:.2%}")
+    return max(rates)
+
+
+def against_agama(rate: float) -> str:
+    peer = agama_rate()
+    return f", {rate / peer:.1f} times AGAMA's fastest orbits" if peer else ""
+
+
+def orbits() -> None:
+    start = starting_bar()
+    frame, xv = RotatingFrame(CPU, start.field, SPEED), start.xv.copy()
+    jacobi_errors(frame, xv[:, :10], np.ones(10), INTERVAL, 1)  # loads the kernels
+    began = time.perf_counter()
+    steps = choose_steps(frame, Ranks(), xv, np.arange(xv.shape[1]), INTERVAL, LEGS, 1e-3)
+    order = np.argsort(steps)
+    moving, dt, sorted_steps = xv.take(order, axis=1), (INTERVAL / steps[order]).astype(np.float32), steps[order]
+    for _ in range(LEGS):
+        frame.advance(moving, dt, sorted_steps)
+    seconds = time.perf_counter() - began
+    error = jacobi_errors(frame, xv, steps, INTERVAL, LEGS).mean()
+    forces = force_error(evaluate(CPU, start.field, xv[:, :200])[2:].T)
+    rate = len(steps) / seconds
+    print(
+        f"orbits: {rate:,.0f} a second, choosing the steps included ({LEGS * steps.sum() / seconds:.2e} steps/s), "
+        f"Jacobi error {error:.2e} over all {len(steps):,}, forces to {forces:.2%}{against_agama(rate)}"
+    )
+
+
+def model() -> None:
+    tiny()  # fills the cache of kernels
+    one = bar()
+    quality = ", ".join(
+        f"{key} {one.summary['diagnostics'][key]:.4g}" for key in ("jacobi_error", "converged_fraction")
+    )
+    print(f"bar.toml, 1 rank: {one.seconds:.1f} s, {quality}{against_agama(BAR.particles.count / one.seconds)}")
+
+
+def angles() -> None:
+    tiny()
+    seven = bar("scan.bar_angle=[10,20,30,40,50,60,70]").seconds
+    print(f"seven angles: {seven:.1f} s, {seven / bar().seconds:.2f} times one")
+
+
+def ranks() -> None:
+    tiny()
+    two = bar(ranks=2).seconds
+    print(f"bar.toml, 2 ranks: {two:.1f} s, {bar().seconds / two:.2f} times as fast as one")
+
+
+def memory() -> None:
+    tiny()
+    short = "evolution.duration=0.05"
+    small, large = (bar(short, f"particles.count={count}") for count in (1e6, 1e7))
+    print(f"memory, 1 rank: {tiny().megabytes:.0f} MB for 1e4 particles, {bar().megabytes:.0f} MB for bar.toml")
+    print(f"memory, 2 ranks: {bar(ranks=2).megabytes:.0f} MB for the larger rank of bar.toml")
+    print(
+        f"1e7 particles: {large.megabytes:.0f} MB, {(large.megabytes - small.megabytes) / 9:.0f} bytes for each more; "
+        f"{large.seconds / small.seconds:.1f} times the time of 1e6"
+    )
+
+
+def startup() -> None:
+    bar("particles.count=100", "evolution.duration=0.02")
+    first, both = tiny(cold=True).seconds, tiny(cold=True, ranks=2).seconds
+    print(f"a tiny run: {tiny().seconds:.1f} s; compiling first, {first:.1f} s on 1 rank and {both:.1f} s on 2")
+
+
+def scan() -> None:
+    tiny()
+    print(f"bar_scan.toml, 2 ranks: {command('m2m', 'bar_scan', ranks=2).seconds:.0f} s")
+
+
+def nbody() -> None:
+    print(f"grow_bar.toml, 2 ranks: {command('nbody', 'grow_bar', ranks=2).seconds:.0f} s")
+
+
+def gpu() -> None:
+    if not gpu_names():
+        print("no GPU")
+        return
+    tiny(device="gpu")
+    for method, name in (("m2m", "bar"), ("m2m", "bar_scan"), ("nbody", "grow_bar")):
+        usage = command(method, name, device="gpu")
+        evolving = usage.summary["timing"]["evolve_s"]
+        print(f"{name}.toml, {gpu_names()[0]}: evolves in {evolving:.1f} s of {usage.seconds:.1f} s")
+
+
+PARTS = (model, ranks, angles, memory, startup, orbits, scan, nbody, gpu)
