@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from hpcgal.runtime.cache import cached, compile_once
 from hpcgal.runtime.devices import Array, import_cuda
-from hpcgal.runtime.lanes import column, set_column
+from hpcgal.runtime.lanes import alone, column, set_column
 
 Body: TypeAlias = Callable[..., Any]
 
@@ -36,6 +36,15 @@ def map_thread(body: Body) -> Body:
         i = cuda.grid(1)
         if i < count:
             body(i, *args)
+
+    return thread
+
+
+def staged_thread(body: Body) -> Body:
+    def thread(count: int, args: tuple) -> None:
+        i = cuda.grid(1)
+        if i < count:
+            body(i, alone, alone, alone, *args)
 
     return thread
 

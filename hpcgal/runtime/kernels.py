@@ -16,7 +16,7 @@ from numba.extending import register_jitable
 
 from hpcgal.runtime.cache import cached, compile_once
 from hpcgal.runtime.devices import Array, Device
-from hpcgal.runtime.lanes import LANES, column, load, new_block, set_column, store
+from hpcgal.runtime.lanes import LANES, column, each, indices, load, new_block, set_column, some, store, update
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -92,6 +92,34 @@ class Map(Launcher):
 
     def gpu_thread(self) -> Callable[..., None]:
         return _gpu_side().map_thread(self.body)
+
+
+class Staged(Launcher):
+    """Calls `body(i, each, update, some, *args)` for every item. The body is a chain of `@scalar` stages:
+
+        value = each(stage, (i, table))        # stage(i, table), a number or a flat tuple of them
+        while some(unfinished, (value,)):
+            value = update(improve, (value, table))
+
+    It passes `i` and what stages return only to other stages. The CPU runs each stage over a block of items, so that
+    arithmetic vectorises and look-ups overlap. There a loop goes on until the whole block is done, so an update must
+    leave a finished item as it is. A helper that the body calls may update blocks, but must not return new ones.
+    """
+
+    def __call__(self, device: Device, count: int, *args: Any) -> None:
+        self._launch(device, count, args)
+
+    def cpu_loop(self) -> Callable[..., None]:
+        body = self.body
+
+        def loop(count: int, args: tuple) -> None:
+            for start in range(0, count, LANES):
+                body(indices(start, count), each, update, some, *args)
+
+        return loop
+
+    def gpu_thread(self) -> Callable[..., None]:
+        return _gpu_side().staged_thread(self.body)
 
 
 @scalar
