@@ -18,6 +18,6 @@ def __getattr__(name: str) -> Any:
     # Importing on first use keeps `import hpcgal` and `--help` quick.
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
-    if name in METHODS:
+    if name in METHODS or name in ("potentials", "actions"):
         return import_module(f"hpcgal.{name}")
     raise AttributeError(f"module 'hpcgal' has no attribute {name!r}")

@@ -10,6 +10,7 @@ from hpcgal.runtime.devices import CPU, choose_device, gpu_names
 from hpcgal.runtime.faults import failing_together
 from hpcgal.runtime.ranks import mpi_library, world
 
+PROBED = (*METHODS, "actions")  # the packages that have a `probe` module
 TOLERANCE = 2e-4  # of the largest value in a row; the devices round float32 differently
 
 
@@ -33,7 +34,7 @@ def info(check: bool) -> int:
     failures = 0
     with failing_together(ranks):
         gpu = choose_device("gpu", ranks)
-        for method in METHODS:
+        for method in PROBED:
             probe = import_module(f"hpcgal.{method}.probe").probe
             expected, found = probe(CPU), probe(gpu)
             for kernel, values in expected.items():
@@ -41,5 +42,5 @@ def info(check: bool) -> int:
                 failures += worst > TOLERANCE
                 if ranks.is_root:
                     verdict = "FAILED" if worst > TOLERANCE else "ok"
-                    print(f"{method:<7}{kernel:<25}{verdict:<8}differs by {worst:.1e}", flush=True)
+                    print(f"{method:<9}{kernel:<25}{verdict:<8}differs by {worst:.1e}", flush=True)
     return int(failures > 0)

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from hpcgal import METHODS
+from hpcgal.app.info import PROBED
 from hpcgal.runtime.gpu import Kernel, cuda
 from tests.runtime.stand_in import STAND_IN
 
@@ -42,7 +42,7 @@ def main():
         patch.object(Kernel, "__call__", noting),
         np.errstate(all="ignore"),
     ):
-        for method in METHODS:
+        for method in PROBED:
             import_module(f"hpcgal.{method}.probe").probe(STAND_IN)
         for name, jitted in kernels.items():
             hits, misses = jitted.stats.cache_hits.total(), jitted.stats.cache_misses.total()

@@ -48,7 +48,7 @@ def launches(monkeypatch):
 def run_probes(device):
     return {
         (method, kernel): values
-        for method in hpcgal.METHODS
+        for method in info.PROBED
         for kernel, values in import_module(f"hpcgal.{method}.probe").probe(device).items()
     }
 
@@ -133,7 +133,7 @@ def test_check_fails_on_an_error_in_a_small_row(wrong, monkeypatch, capsys):
 
     monkeypatch.setattr(info, "choose_device", lambda name, ranks: STAND_IN)
     monkeypatch.setattr("hpcgal.nbody.probe.probe", probe)
-    monkeypatch.setattr(info, "METHODS", ["nbody"])
+    monkeypatch.setattr(info, "PROBED", ["nbody"])
     assert info.info(check=True) == 1
     assert "FAILED" in capsys.readouterr().out
 

@@ -1,0 +1,89 @@
+"""The focal distance Δ of each orbit, from its energy and a rough third integral.
+
+A potential is of Stäckel form where Δ² Φ_Rz = (z² − R²) Φ_Rz + 3z Φ_R − 3R Φ_z + Rz (Φ_RR − Φ_zz). Both sides are
+averaged over the heights that an orbit reaches, at the radius of the circular orbit with its energy.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgal.potentials.base import Potential, over
+from hpcgal.potentials.meridional import Real, f32
+from hpcgal.runtime.devices import Array
+from hpcgal.runtime.kernels import scalar
+
+ROWS, COLUMNS = 128, 16  # ROWS is a power of two, for the bisection
+SINES = np.sin(np.linspace(0.06, 1.2, 20) ** 2)  # of the latitudes that are sampled
+STEP = 1e-3  # of the radius
+
+
+class Focus(NamedTuple):
+    """Rows are circular orbits. Columns are even in (I₃/L_c²)^¼ from 0 to 1, where I₃ is the rough third integral."""
+
+    energies: Array
+    per_momentum2: Array
+    squares: Array  # Δ²
+
+
+def tabulate(potential: Potential, inner: float, outer: float, fixed: float | None) -> Focus:
+    r = np.geomspace(inner, outer, ROWS)
+    level, speed2 = potential.potential_at(r, 0 * r), np.abs(r * potential.gradient_at(r, 0 * r)[0])
+    energies = np.maximum.accumulate(level + speed2 / 2)
+    squares = _best_squares(potential, r, level, speed2) if fixed is None else np.full((ROWS, COLUMNS), fixed**2)
+    return Focus(energies, over(1, r**2 * speed2), squares.ravel())
+
+
+def _best_squares(potential: Potential, radii: np.ndarray, level: np.ndarray, speed2: np.ndarray) -> np.ndarray:
+    r = radii[:, None]
+    R, z, step = r * np.sqrt(1 - SINES**2), r * SINES, STEP * r
+    shifts = np.array([[1, -1, 0, 0], [0, 0, 1, -1]])[..., None, None] * step
+    outward, upward = potential.gradient_at(R + shifts[0], z + shifts[1])
+    RR, Rz, zz = (outward[0] - outward[1], upward[0] - upward[1], upward[2] - upward[3]) / (2 * step)
+    moment = (z**2 - R**2) * Rz + 3 * z * outward.mean(axis=0) - 3 * R * upward.mean(axis=0) + R * z * (RR - zz)
+
+    # Row k of the weights is for an orbit that turns at latitude k.
+    weights = np.tril(np.ones((len(SINES),) * 2)) * np.gradient(SINES)
+    weights[np.diag_indices_from(weights)] /= 2
+    by_latitude = np.clip(over((moment * Rz) @ weights.T, (Rz * Rz) @ weights.T), 0, radii[-1] ** 2)
+
+    lift = over(2 * (potential.potential_at(R, z) - level[:, None]), speed2[:, None])
+    reach = np.maximum.accumulate(np.abs(SINES**2 + lift), axis=1) ** 0.25
+    return np.array([np.interp(np.linspace(0, 1, COLUMNS), *row) for row in zip(reach, by_latitude, strict=True)])
+
+
+@scalar
+def _share(x: Real) -> Real:
+    """Clipped to [0, 1], with NaN as 0."""
+    return (x if x < f32(1) else type(x)(1)) if x > f32(0) else type(x)(0)
+
+
+@scalar
+def _between(values: Array, at: int, share: Real) -> Real:
+    low = values[np.uint64(at)]
+    return low + share * (values[np.uint64(at + 1)] - low)
+
+
+@scalar
+def find_row(energy: Real, focus: Focus) -> tuple:
+    """The circular orbit just below `energy`, the share of the way to the next, and 1/L_c² there."""
+    row, stride = 0, ROWS // 2
+    while stride:
+        row += stride * (focus.energies[np.uint64(row + stride)] <= energy)
+        stride //= 2
+    row = min(row, ROWS - 2)
+    low = focus.energies[np.uint64(row)]
+    share = _share((energy - low) / (focus.energies[np.uint64(row + 1)] - low))
+    return row, share, _between(focus.per_momentum2, row, share)
+
+
+@scalar
+def focal_square(energy: Real, third: Real, focus: Focus) -> Real:
+    row, share, per_momentum2 = find_row(energy, focus)
+    across = type(energy)(math.sqrt(math.sqrt(_share(third * per_momentum2)))) * f32(COLUMNS - 1)
+    column = min(int(across), COLUMNS - 2)
+    low = _between(focus.squares, row * COLUMNS + column, across - f32(column))
+    return low + share * (_between(focus.squares, (row + 1) * COLUMNS + column, across - f32(column)) - low)

@@ -1,0 +1,83 @@
+"""The section of an input file that describes an axisymmetric potential. See docs/potentials.md."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any, Self
+
+from pydantic import Field, ImportString, model_validator
+
+from hpcgal import potentials
+from hpcgal.app.settings import Section
+from hpcgal.errors import InputError
+from hpcgal.potentials import Composite, Potential
+from hpcgal.potentials.base import refuse_unknown
+from hpcgal.potentials.component import Component
+
+KINDS: dict[str, type[Component]] = {
+    "disc": potentials.Disc,
+    "spheroid": potentials.Spheroid,
+    "nfw": potentials.NFW,
+    "plummer": potentials.Plummer,
+    "hernquist": potentials.Hernquist,
+    "isochrone": potentials.Isochrone,
+    "miyamoto_nagai": potentials.MiyamotoNagai,
+    "logarithmic": potentials.Logarithmic,
+    "kuzmin_kutuzov": potentials.KuzminKutuzov,
+}
+
+
+class PotentialSection(Section):
+    """A sum of `parts`, or what `function` returns, or else `mcmillan2011`; each with `parameters` changed."""
+
+    parts: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    function: ImportString[Callable[..., Potential]] | None = None
+    parameters: dict[str, Any] = Field(default_factory=dict)
+
+    def build(self, **changes: Any) -> Potential:
+        """The potential, with `changes` on top of the section's own parameters."""
+        values = self.parameters | changes
+        if self.parts:
+            return Composite(**{name: _part(name, table) for name, table in self.parts.items()}).changed(**values)
+        if self.function is None:
+            return potentials.mcmillan2011(**values)
+        try:
+            inspect.signature(self.function).bind(**values)
+        except TypeError as error:
+            raise InputError(f"function: does not fit the parameters: {error}") from None
+        if not isinstance(built := self.function(**values), Potential):
+            raise InputError("function: must return a Potential; `Wrapped` makes one from a function of position")
+        return built
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if self.parts and self.function:
+            raise ValueError("give parts or function, not both")
+        if self.function is None:  # the user's function may be slow, or wait for a parameter that is scanned
+            self.build()
+        return self
+
+
+def unit_of(name: str) -> str:
+    """The unit of a bare number for a parameter such as `z_d` or `halo_scale_radius`; empty if it has none."""
+    units = {
+        field.name: field.metadata.get("unit", "") for kind in KINDS.values() for field in dataclasses.fields(kind)
+    }
+    return next((unit for key, unit in (units | {"z_d": "kpc", "R_d": "kpc"}).items() if name.endswith(key)), "")
+
+
+def _part(name: str, table: dict[str, Any]) -> Potential:
+    values = dict(table)
+    kind = KINDS.get(str(values.pop("kind", None)))
+    try:
+        if kind is None:
+            raise InputError(f"kind: must be one of {', '.join(KINDS)}")
+        refuse_unknown(values, (field.name for field in dataclasses.fields(kind)))
+        for field in dataclasses.fields(kind):
+            if field.default is dataclasses.MISSING and field.name not in values:
+                raise InputError(f"{field.name}: is required")
+        return kind(**values)
+    except InputError as error:
+        raise InputError(f"parts.{name}.{error}") from None
