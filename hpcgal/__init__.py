@@ -7,7 +7,7 @@ import hpcgal.runtime  # noqa: F401  # limits the threads of BLAS, which must co
 
 __version__ = "0.1.0"
 
-_HOMES = {"load": "hpcgal.io.results", "InputError": "hpcgal.errors"}
+_HOMES = {"load": "hpcgal.io.results", "InputError": "hpcgal.errors", "Stopped": "hpcgal.errors"}
 METHODS = {
     "m2m": "fit a made-to-measure model of the Galactic bar to bulge fields or stars",
     "nbody": "grow a bar from an exponential disc",

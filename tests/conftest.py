@@ -2,13 +2,18 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from studies.kills import kill_all
+
 ROOT = Path(__file__).resolve().parents[1]
 HANG_SECONDS = 240
+# Open MPI 5 and 4 refuse more ranks than cores unless told.
+OPEN_MPI = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": 1}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,16 +28,16 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def python():
-    """Run Python in a process of its own, or in `ranks` of them under mpirun. A variable set to None is removed."""
+def start():
+    """Start Python in a process of its own, or in `ranks` of them under mpirun. A variable set to None is removed."""
     mpirun = shutil.which("mpirun", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
 
-    def run(*arguments, ranks=None, cwd=ROOT, **variables):
+    @contextmanager
+    def started(*arguments, ranks=None, cwd=ROOT, **variables):
         if ranks and not mpirun:
             pytest.skip("needs mpirun")
         command = [*([mpirun, "-n", ranks] if ranks else []), sys.executable, *arguments]
-        # Open MPI refuses more ranks than cores unless told.
-        variables = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"} | dict(os.environ) | variables
+        variables = OPEN_MPI | dict(os.environ) | variables
         with subprocess.Popen(
             list(map(str, command)),
             cwd=cwd,
@@ -43,12 +48,35 @@ def python():
             text=True,
         ) as process:
             try:
-                out, err = process.communicate(timeout=HANG_SECONDS)
+                yield process
             finally:
-                process.terminate()  # unlike a kill, this lets mpirun end its ranks
-        return subprocess.CompletedProcess(command, process.returncode, out, err)
+                if process.poll() is None:
+                    kill_all(process.pid)
+
+    return started
+
+
+@pytest.fixture(scope="session")
+def python(start):
+    """The same, run to its end."""
+
+    def run(*arguments, **options):
+        with start(*arguments, **options) as process:
+            out, err = process.communicate(timeout=HANG_SECONDS)
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def small_bar(tmp_path_factory):
+    """A few of the shipped bar's particles, for runs that must start quickly."""
+    from hpcgal.io.snapshot_writer import write_snapshot
+    from tests.helpers import shipped_bar
+
+    file, bar = tmp_path_factory.mktemp("bar") / "bar.hdf5", shipped_bar()
+    write_snapshot(file, bar.xv.T[:6000], bar.mass / 6000, time=0, pattern_speed=bar.pattern_speed)
+    return file
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from hpcgal import METHODS
-from hpcgal.errors import InputError
+from hpcgal.errors import InputError, Stopped
 from hpcgal.runtime.faults import describe, failing_together
 from hpcgal.runtime.ranks import world
 
@@ -24,13 +24,21 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         help="replace one key of the input; repeatable",
     )
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="where to compute (default: cpu)")
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="go on with the run in --output, or the newest; start one if there is none",
+    )
+    parser.add_argument(
+        "--merge", metavar="DIR", nargs="+", default=[], help="take the finished points of a scan from these parts"
+    )
 
 
 def run_method(method: str, arguments: argparse.Namespace) -> None:
     package = import_module(f"hpcgal.{method}")
     with failing_together(world()):
         settings = package.Settings.read(arguments.input, arguments.set)
-    package.run(settings, output=arguments.output, device=arguments.device)
+    package.run(settings, arguments.output, arguments.device, resume=arguments.resume, merge=arguments.merge)
 
 
 def exit_status(action: Callable[[], int | None]) -> int:
@@ -39,6 +47,8 @@ def exit_status(action: Callable[[], int | None]) -> int:
     try:
         is_root = world().is_root
         return action() or 0
+    except Stopped:
+        return Stopped.STATUS
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:

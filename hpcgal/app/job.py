@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from hpcgal.app.output import claim_folder, release_if_unused
+from hpcgal.app.checkpoints import STOP, Checkpoints
+from hpcgal.app.output import CHECKPOINTS, RECORD, SETTINGS, Claim, claim_folder, is_finished, set_result_aside
 from hpcgal.app.progress import Reporter
+from hpcgal.app.resuming import Physics
 from hpcgal.app.settings import RunSettings
 from hpcgal.app.summary import print_summary
 from hpcgal.app.versions import versions
+from hpcgal.errors import Stopped
+from hpcgal.io.parallel import try_out
 from hpcgal.io.results import Result, load, write_result, write_summary
+from hpcgal.io.storage import write_text, writing
 from hpcgal.runtime.devices import Device, choose_device
 from hpcgal.runtime.faults import failing_together
+from hpcgal.runtime.launch import thread_setting
 from hpcgal.runtime.ranks import Ranks, world
+from hpcgal.runtime.signals import catching_signals
 
 S = TypeVar("S", bound=RunSettings)
 
@@ -31,6 +37,7 @@ class Job:
     device: Device
     reporter: Reporter
     folder: Path
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
     timing: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
@@ -47,44 +54,91 @@ def run_job(
     draw: Callable[[Result], None],
     output: Path | str | None,
     device: str,
+    resume: bool = False,
+    merge: Sequence[Path | str] = (),
 ) -> Result:
     """Collective. `compute` gives the same result on every rank, but for its `Slices`."""
     start = time.perf_counter()
-    ranks = world()
-    # One thread a rank stops ranks from fighting over cores, and keeps the rounding the same on any count.
-    threads = None if {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"} & set(os.environ) else 1
-    with failing_together(ranks), threadpool_limits(threads):
-        chosen = choose_device(device, ranks)
-        wanted = Path(output) if output else None
-        text = settings.model_dump_json(indent=2)
-        folder = ranks.on_root(lambda: claim_folder(wanted, settings.name or method, text))
-        job = Job(ranks, chosen, Reporter(ranks.is_root), folder)
-        job.reporter.say(f"hpcgal {method} on {ranks.size} {device.upper()} rank{'s' * (ranks.size > 1)}")
-        try:
-            result = compute(settings, job)
-        except BaseException:
-            if ranks.is_root:
-                release_if_unused(folder)
-            raise
-        result = replace(
-            result,
-            method=method,
-            diagnostics=result.diagnostics | {"warnings": job.reporter.warnings},
-            settings=settings.model_dump(mode="json"),
-            versions=ranks.on_root(versions) | {"ranks": str(ranks.size), "device": device},
-        )
-        with job.timed("write"):
-            write_result(ranks, folder, result)
-
-        def finish() -> Result:
-            stored = load(folder)
+    ranks, threads, merged = world(), thread_setting(), [Path(folder) for folder in merge]
+    reporter = Reporter(ranks.is_root)
+    with ExitStack() as held:
+        signals = held.enter_context(catching_signals()) if settings.checkpoint.enabled else None
+        # One thread a rank stops ranks from fighting over cores, and keeps the rounding the same on any count.
+        with failing_together(ranks), threadpool_limits(None if threads else 1):
+            chosen = choose_device(device, ranks)
+            folder = claim_folder(Path(output) if output else None, settings.name or method, resume)
+            claim = ranks.on_root(lambda: held.enter_context(folder))
+            if not ranks.on_root(lambda: _prepare(claim.folder, method, settings, resume, merged, reporter)):
+                return ranks.on_root(lambda: _show(load(claim.folder), reporter))
+            try_out(ranks, claim.folder / CHECKPOINTS)
+            checkpoints = Checkpoints(claim, settings.checkpoint, signals, merged)
+            job = Job(ranks, chosen, reporter, claim.folder, checkpoints)
+            reporter.say(
+                f"hpcgal {method} on {ranks.size} {device.upper()} rank{'s' * (ranks.size > 1)}, with "
+                f"{threads or 'one thread a rank'}, in {claim.folder}"
+            )
             try:
-                with job.timed("figures"):
-                    draw(stored)
+                result = compute(settings, job)
+            except Stopped as stopped:
+                reporter.say(f"Stopped by {stopped.cause}, with a checkpoint. To go on, add --resume.")
+                raise
             finally:
-                stored = replace(stored, timing={"total_s": time.perf_counter() - start} | job.timing)
-                write_summary(stored)
-            print_summary(job.reporter.console, stored)
-            return stored
+                if ranks.is_root:
+                    with suppress(OSError):
+                        (claim.folder / STOP).unlink()
+            result = replace(
+                result,
+                method=method,
+                diagnostics=result.diagnostics | {"warnings": reporter.warnings},
+                settings=settings.model_dump(mode="json"),
+                versions=ranks.on_root(versions) | {"ranks": str(ranks.size), "device": device},
+            )
+            return _finish(result, job, claim, draw, start)
 
-        return ranks.on_root(finish)
+
+def _prepare(
+    folder: Path, method: str, settings: RunSettings, resume: bool, merged: list[Path], reporter: Reporter
+) -> bool:
+    """Check what is stored against the settings, and record them. Returns whether there is work to do."""
+    physics = Physics(method, settings)
+    for part in merged:
+        physics.require_match(part, merging=True)
+    if (folder / RECORD).exists():
+        longer = physics.require_match(folder)
+        if is_finished(folder):
+            failed = any(any(run.glob(f"{CHECKPOINTS}/*.failed")) for run in (folder, *merged))
+            if not (longer or (failed and settings.checkpoint.retry_failed)):
+                reporter.say(f"The run in {folder} has already finished.")
+                return False
+            reporter.say(f"The result so far is kept in {set_result_aside(folder)}.")
+    elif resume:
+        reporter.say(f"There is no run to resume in {folder}, so a new one starts.")
+    physics.record(folder)
+    write_text(folder / SETTINGS, settings.model_dump_json(indent=2))
+    with writing(folder):
+        (folder / STOP).unlink(missing_ok=True)
+        (folder / CHECKPOINTS).mkdir(exist_ok=True)
+    return True
+
+
+def _finish(result: Result, job: Job, claim: Claim, draw: Callable[[Result], None], start: float) -> Result:
+    with job.timed("write"):
+        job.ranks.on_root(claim.confirm)
+        write_result(job.ranks, job.folder, result)
+
+    def draw_and_show() -> Result:
+        stored = load(job.folder)
+        try:
+            with job.timed("figures"):
+                draw(stored)
+        finally:
+            stored = replace(stored, timing={"total_s": time.perf_counter() - start} | job.timing)
+            write_summary(stored)
+        return _show(stored, job.reporter)
+
+    return job.ranks.on_root(draw_and_show)
+
+
+def _show(result: Result, reporter: Reporter) -> Result:
+    print_summary(reporter.console, result)
+    return result

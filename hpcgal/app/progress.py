@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Protocol
 
 from rich.console import Console
 
 SECONDS_BETWEEN_LINES = 10
+
+
+class Advance(Protocol):
+    def __call__(self, skipped: int | None = None) -> None: ...
 
 
 class Reporter:
@@ -29,8 +34,8 @@ class Reporter:
             self.console.print(f"warning: {text}", style="yellow")
 
     @contextmanager
-    def progress(self, title: str, total: int) -> Iterator[Callable[[], None]]:
-        """Yields a function to call after each of `total` pieces of work."""
+    def progress(self, title: str, total: int) -> Iterator[Advance]:
+        """Yields a function to call after each of `total` pieces of work, or with how many were `skipped`."""
         if not self.console.is_terminal or self.console.quiet:
             yield self._plain_lines(title, total)
             return
@@ -38,14 +43,23 @@ class Reporter:
 
         with Progress(console=self.console) as bar:
             task = bar.add_task(title, total=total)
-            yield lambda: bar.advance(task)
 
-    def _plain_lines(self, title: str, total: int) -> Callable[[], None]:
+            def advance(skipped: int | None = None) -> None:
+                nonlocal total
+                total -= skipped or 0
+                bar.update(task, total=total, advance=skipped is None)
+
+            yield advance
+
+    def _plain_lines(self, title: str, total: int) -> Advance:
         start = last = time.perf_counter()
         done = 0
 
-        def advance() -> None:
-            nonlocal done, last
+        def advance(skipped: int | None = None) -> None:
+            nonlocal done, last, total
+            if skipped is not None:
+                total -= skipped
+                return
             done += 1
             now = time.perf_counter()
             if done == total:

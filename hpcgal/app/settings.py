@@ -6,7 +6,7 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -61,6 +61,7 @@ KmSKpc = Annotated[float, in_unit("km/(s kpc)")]
 Degrees = Annotated[float, in_unit("deg")]
 Gyr = Annotated[float, in_unit("Gyr")]
 Myr = Annotated[float, in_unit("Myr")]
+Seconds = Annotated[float, in_unit("s")]
 SolarMasses = Annotated[float, in_unit("Msun")]
 InputPath = Annotated[Path, AfterValidator(_beside_input)]
 
@@ -104,10 +105,29 @@ class TableSection(Section):
         return TableSource(file, self.columns, self.units, self.missing, self.where, section=key)
 
 
+class CheckpointSection(Section):
+    """See docs/clusters.md."""
+
+    enabled: bool = True
+    every: Annotated[Seconds, NotNegative] = 300.0
+    wall_time: Annotated[Seconds, NotNegative] | None = None
+    retry_failed: bool = False
+
+    @model_validator(mode="after")
+    def _can_stop(self) -> Self:
+        if self.wall_time is not None and not self.enabled:
+            raise ValueError("wall_time and enabled = false conflict: the run would stop and lose its work")
+        return self
+
+
 class RunSettings(Section):
-    """A whole input file."""
+    """A whole input file. A resumed run may change the keys in `NOT_PHYSICS`, and raise those in `MAY_GROW`."""
+
+    NOT_PHYSICS: ClassVar[tuple[str, ...]] = ("checkpoint.*", "scan.groups", "*.source")
+    MAY_GROW: ClassVar[tuple[str, ...]] = ("evolution.duration",)
 
     seed: Annotated[Count, NotNegative] = 1
+    checkpoint: CheckpointSection = CheckpointSection()
     _name: str = PrivateAttr("")
 
     @property

@@ -9,6 +9,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from hpcgal.io.storage import writing
+
 STYLE: Any = {
     "text.usetex": False,
     "font.size": 10,
@@ -26,7 +28,8 @@ def figure(file: Path, rows: int, columns: int, size: tuple[float, float], **gri
     with matplotlib.rc_context(STYLE):
         canvas = Figure(figsize=size, layout="constrained")
         yield canvas.subplots(rows, columns, squeeze=False, **grid)
-        canvas.savefig(file)
+        with writing(file):
+            canvas.savefig(file)
 
 
 def as_text(words: str) -> str:

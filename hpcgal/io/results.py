@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from hpcgal.errors import InputError
+from hpcgal.io.parallel import Slices, write_hdf5
+from hpcgal.io.storage import writable_hdf5, write_text, writing
 from hpcgal.runtime.ranks import Ranks
 
 FORMAT = 1
@@ -26,13 +28,6 @@ class Estimate:
     low: float | None = None
     high: float | None = None
     unit: str = ""
-
-
-@dataclass(frozen=True)
-class Slices:
-    """This rank's rows of an array that is too large for one rank. The ranks' rows follow each other."""
-
-    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -74,46 +69,29 @@ class StoredArrays(Mapping[str, np.ndarray]):
 
 
 def write_result(ranks: Ranks, folder: Path, result: Result) -> None:
-    """Collective. The file takes its name only once it is whole."""
-    partial = folder / f"{RESULT}.partial"
-    sliced = {name: array.rows for name, array in result.arrays.items() if isinstance(array, Slices)}
-    lengths = {name: ranks.count(len(rows)) for name, rows in sliced.items()}
-    offsets = ranks.on_root(lambda: _lay_out(partial, result, lengths))
-    for name, rows in sliced.items():
-        ranks.write_at(partial, offsets[name] + ranks.count_before(rows.nbytes), rows)
-    ranks.count(0)  # every rank has written
-    ranks.on_root(lambda: partial.rename(folder / RESULT))
-
-
-def _lay_out(file: Path, result: Result, lengths: dict[str, int]) -> dict[str, int]:
-    """Write all but the sliced arrays, leave room for those, and return where each of them starts."""
+    """Collective."""
     import h5py
 
-    offsets = {}
-    with h5py.File(file, "w") as stored:
+    sliced = {name: array for name, array in result.arrays.items() if isinstance(array, Slices)}
+
+    def describe(stored: h5py.File) -> None:
         stored.attrs.update(format=FORMAT, method=result.method)
         for key, value in (_summary(result) | {"settings": result.settings, "versions": result.versions}).items():
             stored.attrs[key] = json.dumps(value)
         for name, array in result.arrays.items():
-            if name in lengths:
-                plan = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-                plan.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-                shape = (lengths[name], *array.rows.shape[1:])
-                offsets[name] = stored.create_dataset(name, shape, array.rows.dtype, dcpl=plan).id.get_offset()
-            else:
+            if name not in sliced:
                 values = np.asarray(array)
                 stored[name] = values.astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
             stored[name].attrs["unit"] = result.units.get(name, "")
-    return offsets
+
+    write_hdf5(ranks, folder / RESULT, sliced, describe)
 
 
 def write_summary(result: Result) -> None:
-    """Comes last, since it holds the run's time, which it also adds to result.h5."""
-    import h5py
-
-    with h5py.File(result.folder / RESULT, "r+") as stored:
+    """Comes last, and so marks a finished run. It holds the run's time, which it also adds to result.h5."""
+    with writing(result.folder / RESULT), writable_hdf5(result.folder / RESULT, "r+") as stored:
         stored.attrs["timing"] = json.dumps(result.timing)
-    (result.folder / SUMMARY).write_text(json.dumps(_summary(result), indent=2) + "\n", encoding="utf-8")
+    write_text(result.folder / SUMMARY, json.dumps(_summary(result), indent=2) + "\n")
 
 
 def load(folder: Path | str) -> Result:

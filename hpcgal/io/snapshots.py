@@ -1,4 +1,4 @@
-"""Particle snapshots: Gadget HDF5, or any table of positions, velocities and masses."""
+"""Read particle snapshots: Gadget HDF5, or any table of positions, velocities and masses."""
 
 import math
 import re
@@ -15,9 +15,10 @@ from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, TableSource, read_table
 from hpcgal.io.tables.formats import is_hdf5, reading
 from hpcgal.io.tables.units import SAME_UNIT, conversion, unit_attribute
+from hpcgal.runtime.ranks import Ranks
 
 _STELLAR_TYPES = (2, 3, 4)
-_PATTERN_SPEED = "hpcgal_pattern_speed_km_s_kpc"
+PATTERN_SPEED = "hpcgal_pattern_speed_km_s_kpc"
 _PHASE_SPACE = ("x", "y", "z", "vx", "vy", "vz")
 
 
@@ -42,15 +43,15 @@ class _Quantity:
     attributes: tuple[str, ...]  # that give the file's unit in cgs: Gadget's, GIZMO's, SWIFT's
 
 
-_LENGTH = _Quantity(
+LENGTH = _Quantity(
     "x", "Coordinates", "kpc", 3.0856775814913673e21, 1, 1, -1,
     ("UnitLength_in_cm", "UnitLength_In_CGS", "Unit length in cgs (U_L)"),
 )  # fmt: skip
-_VELOCITY = _Quantity(
+VELOCITY = _Quantity(
     "vx", "Velocities", "km/s", 1e5, 1, 0.5, 0,
     ("UnitVelocity_in_cm_per_s", "UnitVelocity_In_CGS"),
 )  # fmt: skip
-_MASS = _Quantity(
+MASS = _Quantity(
     "mass", "Masses", "Msun", 1.988409870698051e33, 1e10, 0, -1,
     ("UnitMass_in_g", "UnitMass_In_CGS", "Unit mass in cgs (U_M)"),
 )  # fmt: skip
@@ -78,63 +79,33 @@ def read_snapshot(source: TableSource, part: int = 0, parts: int = 1, types: Seq
     return _read_tabulated(source, part, parts)
 
 
-def write_snapshot(
-    file: Path,
-    xv: np.ndarray,
-    mass: np.ndarray | float,
-    *,
-    time: float,
-    pattern_speed: float | None,
-    compact: bool = False,
-) -> None:
-    """Write Gadget HDF5, with `time` in kpc/(km/s). `compact` rounds to 1 pc and 0.1 km/s."""
-    xv = np.asarray(xv, np.float64)
-    count = len(xv)
-    masses = np.broadcast_to(np.asarray(mass, np.float64), count) / _MASS.default
-    equal = count > 0 and masses[0] > 0 and bool(np.all(masses == masses[0]))
-    arrays = {_LENGTH: xv[:, :3], _VELOCITY: xv[:, 3:]} | ({} if equal else {_MASS: masses})
-    decimals = {_LENGTH: 3, _VELOCITY: 1}
-    disc = np.arange(6) == 2
-    partial = Path(f"{file}.partial")
-    with h5py.File(partial, "w") as root:
-        root.create_group("Header").attrs.update(
-            NumPart_ThisFile=(disc * count).astype(np.uint32),
-            NumPart_Total=(disc * count).astype(np.uint32),
-            NumPart_Total_HighWord=np.zeros(6, np.uint32),
-            MassTable=disc * (masses[0] if equal else 0.0),
-            NumFilesPerSnapshot=np.int32(1),
-            Time=float(time),
-            HubbleParam=1.0,
-            **dict.fromkeys(("Redshift", "BoxSize", "Omega0", "OmegaLambda"), 0.0),
-            **({} if pattern_speed is None else {_PATTERN_SPEED: float(pattern_speed)}),
-        )
-        units = {q.attributes[0]: q.cgs * q.default for q in (_LENGTH, _VELOCITY, _MASS)}
-        root.create_group("Parameters").attrs.update(units, ComovingIntegrationOn=np.int32(0))
-        group = root.create_group("PartType2")
-        for quantity, values in arrays.items():
-            attributes = {"to_cgs": quantity.cgs * quantity.default, "a_scaling": 0.0, "h_scaling": 0.0}
-            _store(group, quantity.dataset, values, compact, decimals.get(quantity)).attrs.update(attributes)
-        _store(group, "ParticleIDs", np.arange(1, count + 1, dtype=np.uint32), compact)
-    partial.replace(file)
+def share_snapshot(source: TableSource, ranks: Ranks, types: Sequence[int] | None = None) -> Snapshot:
+    """Collective. Each rank reads its own part of a Gadget file. A table has no index, so the root reads it for all."""
+    if ranks.size == 1 or ranks.on_root(lambda: _is_gadget(Path(source.file))):
+        return read_snapshot(source, ranks.rank, ranks.size, types)
+    rows = np.empty((0, 7))
+
+    def read() -> int:
+        nonlocal rows
+        whole = read_snapshot(source, types=types)
+        rows = np.column_stack([whole.xv, whole.mass])
+        return whole.total
+
+    total = ranks.on_root(read)
+    rows = ranks.deal(rows, ((np.arange(len(rows)) + 1) * ranks.size - 1) // total)
+    return Snapshot(rows[:, :6], rows[:, 6], ranks.share(total).start, total)
 
 
-def _store(
-    group: h5py.Group, name: str, values: np.ndarray, compact: bool, decimals: int | None = None
-) -> h5py.Dataset:
-    filters: dict[str, Any] = {}
-    if compact and len(values):
-        # A chunk holds one component, as like values compress best, and is short, so that a slice reads fast.
-        filters = {"chunks": (min(len(values), 4096), 1)[: values.ndim], "compression": "gzip"}
-        if decimals is not None:
-            values = values.round(decimals)
-        # The scale-offset filter packs values as integers, so it would corrupt NaNs and huge values.
-        packable = decimals is not None and np.all(np.abs(values) < 1e9)
-        filters |= {"scaleoffset": decimals} if packable else {"shuffle": True}
-    return group.create_dataset(name, data=values, track_times=False, **filters)
+def _is_gadget(file: Path) -> bool:
+    with reading(file):
+        if not is_hdf5(file):
+            return False
+        with h5py.File(file) as root:
+            return bool(_types_in(root))
 
 
 def _read_tabulated(source: TableSource, part: int, parts: int) -> Snapshot:
-    quantities = dict(zip(_PHASE_SPACE, [_LENGTH] * 3 + [_VELOCITY] * 3, strict=True)) | {"mass": _MASS}
+    quantities = dict(zip(_PHASE_SPACE, [LENGTH] * 3 + [VELOCITY] * 3, strict=True)) | {"mass": MASS}
     units = {name: source.units[q.key] for name, q in quantities.items() if q.key in source.units}
     wanted = {name: Column(quantity.unit) for name, quantity in quantities.items()}
     rows = read_table(replace(source, units=units | dict(source.units)), wanted)
@@ -149,7 +120,7 @@ def _read_gadget(
     for key in ("columns", "missing", "where"):
         if getattr(source, key):
             raise InputError(f"{source.file} is Gadget HDF5, and particles.{key} applies only to tables.")
-    source.check_keys([_LENGTH.key, _VELOCITY.key, _MASS.key])
+    source.check_keys([LENGTH.key, VELOCITY.key, MASS.key])
     blocks = list(_blocks(source.file, roots, types))
     total = sum(count for *_, count in blocks)
     first, last = total * part // parts, total * (part + 1) // parts
@@ -160,9 +131,9 @@ def _read_gadget(
         low, high = (min(max(index - offset, 0), count) for index in (first, last))
         start = max(offset - first, 0)
         into = slice(start, start + high - low)
-        for quantity, target in ((_LENGTH, xv[into, :3]), (_VELOCITY, xv[into, 3:]), (_MASS, mass[into])):
+        for quantity, target in ((LENGTH, xv[into, :3]), (VELOCITY, xv[into, 3:]), (MASS, mass[into])):
             dataset = _dataset(group, quantity)
-            if dataset is None and quantity is _MASS:
+            if dataset is None and quantity is MASS:
                 target[:] = _tabulated_mass(group, kind)
             elif getattr(dataset, "shape", None) == (count, *target.shape[1:]):
                 target[:] = dataset[low:high]
@@ -171,7 +142,7 @@ def _read_gadget(
                 raise InputError(f"{group.file.filename}: {group.name} needs {quantity.dataset} of shape {shape}.")
             target *= _factor(source, group, quantity)
         offset += count
-    return Snapshot(xv, mass, first, total, _number(_settings(roots[0]), [_PATTERN_SPEED]))
+    return Snapshot(xv, mass, first, total, _number(_settings(roots[0]), [PATTERN_SPEED]))
 
 
 def _types_in(root: h5py.File) -> list[int]:
@@ -258,7 +229,7 @@ def _factor(source: TableSource, group: h5py.Group, quantity: _Quantity) -> floa
     a_power, h_power = _number(own, _A_POWER), _number(own, _H_POWER)
     if h_power is None:
         # MassTable has no attributes, but carries h whenever the coordinates do.
-        declared = _number(getattr(_dataset(group, _LENGTH), "attrs", {}), _H_POWER)
+        declared = _number(getattr(_dataset(group, LENGTH), "attrs", {}), _H_POWER)
         h_power = quantity.h_power if (scale_factor if declared is None else declared) else 0
     h = _number(settings, ["HubbleParam"]) or 1
     a = scale_factor or 1

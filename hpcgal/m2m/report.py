@@ -7,7 +7,8 @@ import numpy as np
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.frames import at_bar_angle
-from hpcgal.io.results import Estimate, Result, Slices
+from hpcgal.io.parallel import Slices
+from hpcgal.io.results import Estimate, Result
 from hpcgal.m2m.density import RADIAL, VERTICAL, as_density
 from hpcgal.m2m.fields import OBSERVABLES
 from hpcgal.m2m.model import Fit, FittedParticles

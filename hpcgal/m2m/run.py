@@ -1,6 +1,6 @@
 """Run `hpcgal.m2m`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,14 @@ from hpcgal.m2m.settings import Settings
 
 
 def run(
-    settings: Settings | Mapping[str, Any] | Path | str, output: Path | str | None = None, device: str = "cpu"
+    settings: Settings | Mapping[str, Any] | Path | str,
+    output: Path | str | None = None,
+    device: str = "cpu",
+    resume: bool = False,
+    merge: Sequence[Path | str] = (),
 ) -> Result:
     """Fit the models. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
-    return run_job("m2m", Settings.of(settings), _compute, _draw, output, device)
+    return run_job("m2m", Settings.of(settings), _compute, _draw, output, device, resume, merge)
 
 
 # numba and matplotlib load only when they are needed, and matplotlib only on the root.

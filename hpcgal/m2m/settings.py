@@ -99,6 +99,22 @@ class Scan(Section):
     bar_angle: Annotated[list[Annotated[Degrees, Field(ge=-180, le=180)]], OneOrMany, Grid] = Field(default=[30.0])
     pattern_speed: Annotated[list[PatternSpeed], OneOrMany, Grid] | None = None
     groups: Annotated[Count, Positive] | None = None
+    part: Annotated[Count, Positive] | None = None
+    parts: Annotated[Count, Positive] | None = None
+
+    @property
+    def speed_numbers(self) -> range:
+        """Which of the pattern speeds this run fits."""
+        return range((self.part or 1) - 1, len(self.pattern_speed or [0]), self.parts or 1)
+
+    @model_validator(mode="after")
+    def _part_exists(self) -> Self:
+        speeds = len(self.pattern_speed or [0])
+        if (self.part is None) != (self.parts is None):
+            raise ValueError("part and parts go together, as in part = 1, parts = 4")
+        if self.part and self.parts and not self.part <= self.parts <= speeds:
+            raise ValueError(f"part must be from 1 to parts, and parts at most the {speeds} pattern speeds")
+        return self
 
 
 class Settings(RunSettings):

@@ -1,7 +1,11 @@
 """The weights of several models that share one set of orbits and differ in bar angle."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from hpcgal.io.checkpoints import State
+from hpcgal.io.parallel import Slices
 from hpcgal.m2m import kernels
 from hpcgal.m2m.density import RINGS, find_rings
 from hpcgal.m2m.observables import Constraints, Prediction
@@ -20,12 +24,7 @@ class WeightEvolution:
     """Equations 2, 10 and 11 of Long et al. (2013), for this rank's `local` particles."""
 
     def __init__(self, settings: Settings, constraints: Constraints, ranks: Ranks, device: Device, local: int) -> None:
-        self._ranks, self._device, self._constraints, self._settings = (
-            ranks,
-            device,
-            constraints,
-            settings.weights,
-        )
+        self._ranks, self._device, self._constraints, self._settings = ranks, device, constraints, settings.weights
         self._count = settings.particles.count
         self._dt = settings.evolution.update_interval / PAPER_TIME_UNIT
         self._views = [view_of(angle, settings.sun.distance) for angle in settings.scan.bar_angle]
@@ -57,17 +56,34 @@ class WeightEvolution:
         # memory so far, so the first noisy look does not linger.
         self._memory = 1 + self._memory * np.exp(-settings.alpha * self._dt)
         self._smoothed += (shares - self._smoothed) / self._memory
+        return self._find_pushes()
+
+    def _find_pushes(self) -> Prediction:
         prediction, gradient = self._constraints.gradient(self._smoothed)
-        self._pushes = self._device.put(settings.epsilon * self._dt * gradient, f32)
+        self._pushes = self._device.put(self._settings.epsilon * self._dt * gradient, f32)
         return prediction
 
+    def state(self) -> State:
+        particles = {"particles/weights": self._weights} | ({"particles/ranges": self._ranges} if self._tracked else {})
+        return {name: Slices(self._device.get(values), axis=-1) for name, values in particles.items()} | {
+            "rescale": self._rescale,
+            "smoothed": self._smoothed,
+            "memory": self._memory,
+            "tracked": self._tracked,
+            "capped": self.capped,
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray], tracking: bool) -> Prediction:
+        """`tracking` is false if the run was lengthened, and its last fifth lies ahead again."""
+        self._weights = self._device.put(state["particles/weights"])
+        self._rescale, self._smoothed, self.capped = state["rescale"], state["smoothed"], state["capped"]
+        self._memory = float(state["memory"])
+        if tracking:
+            self._ranges, self._tracked = self._device.put(state["particles/ranges"]), int(state["tracked"])
+        return self._find_pushes()
+
     def _pass(self, model: int, xv: Array, rings: Array) -> Array:
-        device, settings, weights, view = (
-            self._device,
-            self._settings,
-            self._weights[model],
-            self._views[model],
-        )
+        device, settings, weights, view = self._device, self._settings, self._weights[model], self._views[model]
         rescale = f32(self._rescale[model])
         if settings.mu:
             decay = np.exp(-settings.epsilon * settings.mu * self._dt)

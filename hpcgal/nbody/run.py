@@ -1,6 +1,6 @@
 """Run `hpcgal.nbody`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,14 @@ from hpcgal.nbody.settings import Settings
 
 
 def run(
-    settings: Settings | Mapping[str, Any] | Path | str, output: Path | str | None = None, device: str = "cpu"
+    settings: Settings | Mapping[str, Any] | Path | str,
+    output: Path | str | None = None,
+    device: str = "cpu",
+    resume: bool = False,
+    merge: Sequence[Path | str] = (),
 ) -> Result:
     """Grow a bar. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
-    return run_job("nbody", Settings.of(settings), _compute, _draw, output, device)
+    return run_job("nbody", Settings.of(settings), _compute, _draw, output, device, resume, merge)
 
 
 # numba and matplotlib load only when they are needed, and matplotlib only on the root.

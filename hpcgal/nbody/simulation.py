@@ -1,5 +1,6 @@
 """Evolve the disc under its own gravity, and keep watch on its bar and on what should be conserved."""
 
+from collections.abc import Callable, Mapping
 from itertools import takewhile
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from hpcgal.app.job import Job
 from hpcgal.errors import InputError
 from hpcgal.frames import turn
+from hpcgal.io.checkpoints import State
+from hpcgal.io.parallel import Slices
 from hpcgal.io.results import Estimate, Result
-from hpcgal.io.snapshots import write_snapshot
+from hpcgal.io.snapshot_writer import write_snapshot
 from hpcgal.nbody.bar import WEAKEST_BAR, Bar, mean_pattern_speed, measure_bar
 from hpcgal.nbody.disc import disc_moments, sample_disc
 from hpcgal.nbody.gravity import Gravity
@@ -17,6 +20,7 @@ from hpcgal.nbody.settings import Settings
 from hpcgal.orbits.leapfrog import finish_step
 from hpcgal.potentials.mesh import ZERO, f32, point_symmetric
 from hpcgal.potentials.table import Field, evaluate
+from hpcgal.runtime.memory import require_memory
 from hpcgal.units import MYR
 
 MYR_BETWEEN_RECORDS = 20
@@ -24,6 +28,8 @@ SPEED_RECORDS = 21  # the pattern speed is the mean over these: 400 Myr, or two 
 BAR_REACH = 2.5  # scale lengths
 LARGEST_PHASE_STEP = 1.5  # radians of the fastest oscillation; leapfrog is unstable beyond 2
 LARGEST_DRIFT = 0.01
+BYTES_PER_PARTICLE = 150
+SERIES, OTHERS = "disc", "other_particles.hdf5"
 
 
 class Simulation:
@@ -42,6 +48,7 @@ class Simulation:
                 f"it must be under {longest:.2g} Myr"
             )
         self.mine = job.ranks.share(settings.particles.count)
+        require_memory(job.ranks, len(self.mine) * BYTES_PER_PARTICLE, "particles.count")
         self.xv = job.device.put(sample_disc(settings.disc, moments, settings.seed, self.mine))
         xp, count = job.device.xp, len(self.mine)
         self.shares = xp.full(count, 1 / settings.particles.count, f32)
@@ -62,6 +69,17 @@ class Simulation:
         self.times.append(step * self.step_myr)
         self.conserved.append(np.array([self.ranks.mean(part) for part in parts]))
         self.bars.append(measure_bar(self.ranks, xv, shares, BAR_REACH * self.settings.disc.scale_length))
+
+    def state(self) -> State:
+        xv = Slices(self.device.get(self.xv), axis=-1)
+        return {"xv": xv, "times": self.times, "bars": self.bars, "conserved": self.conserved}
+
+    def restore(self, state: Mapping[str, np.ndarray], is_recorded: Callable[[int], bool]) -> None:
+        """A run that is lengthened drops the records which it made only because its end was near."""
+        self.xv = self.device.put(state["xv"])
+        kept = [is_recorded(round(time / self.step_myr)) for time in state["times"]]
+        self.times, self.conserved = state["times"][kept].tolist(), list(state["conserved"][kept])
+        self.bars = [Bar(*row) for row in state["bars"][kept].tolist()]
 
     def pattern_speed(self) -> float | None:
         """Over the latest records that show a bar; None while there is none."""
@@ -86,15 +104,33 @@ def simulate(settings: Settings, job: Job) -> Result:
     kept = min(settings.snapshot.count or count, count)
     others_step = max(steps - round(settings.snapshot.others_before / simulation.step_myr), 1) if kept < count else -1
     between = max(round(MYR_BETWEEN_RECORDS / simulation.step_myr), 1)
-    with job.timed("evolve"), job.reporter.progress("Evolving the disc", steps) as advance:
-        simulation.record(0)
-        for step in range(1, steps + 1):
+
+    def is_recorded(step: int) -> bool:
+        return step % between == 0 or step in (steps, others_step)
+
+    def save_others() -> None:
+        _save(simulation, job, OTHERS, range(kept, count), compact=False)
+
+    done, stored = job.checkpoints.latest(SERIES, job.ranks)
+    if stored:
+        simulation.restore(stored, is_recorded)
+    del stored
+    # A run that is lengthened only a little is already past the time for the other particles.
+    late = 0 < others_step <= done and not job.ranks.on_root((job.folder / OTHERS).exists)
+    if (late or is_recorded(done)) and done * simulation.step_myr not in simulation.times:
+        simulation.record(done)
+    if late:
+        job.reporter.warn(f"{OTHERS} is only {(steps - done) * simulation.step_myr:g} Myr before the end")
+        save_others()
+    with job.timed("evolve"), job.reporter.progress("Evolving the disc", steps - done) as advance:
+        for step in range(done + 1, steps + 1):
             simulation.step()
-            if step % between == 0 or step in (steps, others_step):
+            if is_recorded(step):
                 simulation.record(step)
             if step == others_step:
-                _save(simulation, job, "other_particles.hdf5", range(kept, count), compact=False)
+                save_others()
             advance()
+            job.checkpoints.after_step(SERIES, job.ranks, step, simulation.state, last=step == steps)
     _save(simulation, job, "snapshot.hdf5", range(kept), settings.snapshot.compact)
     return _result(simulation, job)
 
@@ -102,14 +138,10 @@ def simulate(settings: Settings, job: Job) -> Result:
 def _save(simulation: Simulation, job: Job, name: str, chosen: range, compact: bool) -> None:
     """The chosen particles, a random sample, carry the whole mass of the disc."""
     first = simulation.mine.start
-    parts = job.ranks.gather(simulation.aligned()[:, max(chosen.start - first, 0) : max(chosen.stop - first, 0)].T)
-
-    def write() -> None:
-        mass = np.full(len(chosen), simulation.settings.disc.mass / len(chosen))
-        time, speed = simulation.times[-1] * MYR, simulation.pattern_speed()
-        write_snapshot(job.folder / name, np.concatenate(parts), mass, time=time, pattern_speed=speed, compact=compact)
-
-    job.ranks.on_root(write)
+    xv = simulation.aligned()[:, max(chosen.start - first, 0) : max(chosen.stop - first, 0)].T
+    mass = simulation.settings.disc.mass / len(chosen)
+    time, speed = simulation.times[-1] * MYR, simulation.pattern_speed()
+    write_snapshot(job.folder / name, xv, mass, time=time, pattern_speed=speed, compact=compact, ranks=job.ranks)
 
 
 def _result(simulation: Simulation, job: Job) -> Result:

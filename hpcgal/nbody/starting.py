@@ -8,7 +8,7 @@ import numpy as np
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.frames import turn
-from hpcgal.io.snapshots import Snapshot, read_snapshot
+from hpcgal.io.snapshots import Snapshot, share_snapshot
 from hpcgal.nbody.bar import WEAKEST_BAR, measure_bar
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSource
@@ -48,7 +48,7 @@ def prepare(
 ) -> StartingBar:
     """Collective. The potential is made triaxial, since arms and lopsidedness do not turn with the bar."""
     table = source.table_source("particles", SHIPPED_BAR)
-    snapshot = read_snapshot(table, ranks.rank, ranks.size, source.types)
+    snapshot = share_snapshot(table, ranks, source.types)
     xv, mass = _usable(snapshot, table.file, ranks, reporter)
     total = float(ranks.total(mass))
     shares = mass / total

@@ -46,14 +46,14 @@ class JacobiWatch:
     """Keeps each particle's largest relative change in the Jacobi integral."""
 
     def __init__(self, frame: RotatingFrame, xv: Array) -> None:
-        self._frame, self._start = frame, frame.jacobi(xv)
-        self._largest = frame.device.xp.zeros_like(self._start)
+        self._frame, self.start = frame, frame.jacobi(xv)
+        self.largest = frame.device.xp.zeros_like(self.start)
 
     def see(self, xv: Array) -> None:
-        self._largest = self._frame.device.xp.maximum(self._largest, abs(self._frame.jacobi(xv) - self._start))
+        self.largest = self._frame.device.xp.maximum(self.largest, abs(self._frame.jacobi(xv) - self.start))
 
     def errors(self) -> np.ndarray:
-        return np.nan_to_num(self._frame.device.get(self._largest) / ENERGY_SCALE, nan=1e3, posinf=1e3)
+        return np.nan_to_num(self._frame.device.get(self.largest) / ENERGY_SCALE, nan=1e3, posinf=1e3)
 
 
 def jacobi_errors(frame: RotatingFrame, xv: np.ndarray, steps: np.ndarray, interval: float, legs: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Compiled kernels on disk: one process compiles each, and the others wait for it and load it."""
 
+import fcntl
 import hashlib
 import os
 import tempfile
@@ -29,9 +30,10 @@ def cache_folder() -> Path:
     folder /= digest.hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            fcntl.flock(trial, fcntl.LOCK_EX)
     except OSError:
-        # A read-only home, as on some compute nodes, costs only a compilation.
+        # A home that is read-only or has no locks, as on some compute nodes, costs only a compilation.
         _private.append(tempfile.TemporaryDirectory(prefix="hpcgal-"))
         return Path(_private[0].name)
     return folder

@@ -7,6 +7,7 @@ from pathlib import Path
 
 # What MPICH's and Open MPI's launchers, and srun, tell each process about the size of its job.
 LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 NAP_NS = 30_000  # for each rank on a core, which keeps the cost of all their polling small
 
 
@@ -14,11 +15,16 @@ def launched() -> int:
     return max(int(os.environ.get(name, 1)) for name in LAUNCHER_SIZES)
 
 
+def thread_setting() -> str:
+    """What the environment asks of BLAS, if anything."""
+    return " ".join(f"{name}={os.environ[name]}" for name in THREAD_COUNTS if name in os.environ)
+
+
 def limit_threads() -> None:
     """BLAS starts a thread for each core as it loads, in every rank. The user's own setting wins."""
     # Once NumPy has loaded it is too late, and the variable would pass for the user's.
-    if launched() > 1 and "numpy" not in sys.modules and "OPENBLAS_NUM_THREADS" not in os.environ:
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if launched() > 1 and "numpy" not in sys.modules and not thread_setting():
+        os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def ranks_per_core() -> float:

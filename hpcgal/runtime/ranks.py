@@ -6,8 +6,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
-from contextlib import chdir
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, chdir, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -30,7 +30,7 @@ class Ranks:
         self.rank: int = comm.rank if comm else 0
         self.size: int = comm.size if comm else 1
         self.is_root = self.rank == 0
-        self._comm = comm if self.size > 1 else None
+        self.comm: Any = comm if self.size > 1 else None
 
     def share(self, count: int) -> range:
         """This rank's part of `count` items. It may be empty."""
@@ -38,25 +38,31 @@ class Ranks:
 
     def sum(self, integers: np.ndarray) -> np.ndarray:
         """Add arrays of integers, in place. Unlike a sum of floats, the order cannot matter."""
-        if self._comm:
+        if self.comm:
             from mpi4py import MPI
 
-            self._comm.Allreduce(MPI.IN_PLACE, integers)
+            self.comm.Allreduce(MPI.IN_PLACE, integers)
         return integers
 
     def count(self, local: int | np.integer) -> int:
         return int(self.sum(np.array([local], np.int64))[0])
 
+    def sum_before(self, integers: np.ndarray) -> np.ndarray:
+        """The sum of `integers` over the lower ranks."""
+        before = np.zeros_like(integers)
+        if self.comm:
+            self.comm.Exscan(integers, before)
+        return before * (self.rank > 0)  # MPI leaves the first rank's undefined
+
     def count_before(self, local: int) -> int:
-        """The sum of `local` over the lower ranks."""
-        return (self._comm.exscan(local) or 0) if self._comm else 0
+        return int(self.sum_before(np.array([local], np.int64))[0])
 
     def max(self, values: np.ndarray | float) -> np.ndarray:
         largest = np.array(values, np.float64)
-        if self._comm:
+        if self.comm:
             from mpi4py import MPI
 
-            self._comm.Allreduce(MPI.IN_PLACE, largest.reshape(-1), MPI.MAX)
+            self.comm.Allreduce(MPI.IN_PLACE, largest.reshape(-1), MPI.MAX)
         return largest
 
     def total(self, values: np.ndarray, bins: np.ndarray | None = None, size: int = 0) -> np.ndarray:
@@ -81,27 +87,28 @@ class Ranks:
         return float(self.total(values)) / count if count else math.nan
 
     def broadcast(self, value: T, root: int = 0) -> T:
-        return self._comm.bcast(value, root) if self._comm else value
+        return self.comm.bcast(value, root) if self.comm else value
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on the root; an empty list elsewhere."""
-        return (self._comm.gather(value) or []) if self._comm else [value]
+        return (self.comm.gather(value) or []) if self.comm else [value]
 
     def deal(self, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """Send each row to its owner. Rows arrive in order of their sender, then in the sender's order."""
-        if not self._comm:
+        if not self.comm:
             return rows
-        width = rows.shape[1]
+        width = math.prod(rows.shape[1:])
         sent = np.bincount(owners, minlength=self.size)
         received = np.empty_like(sent)
-        self._comm.Alltoall(sent, received)
-        mine = np.empty((received.sum(), width), rows.dtype)
-        self._comm.Alltoallv([rows[np.argsort(owners, kind="stable")], sent * width], [mine, received * width])
+        self.comm.Alltoall(sent, received)
+        mine = np.empty((received.sum(), *rows.shape[1:]), rows.dtype)
+        ordered = np.ascontiguousarray(rows[np.argsort(owners, kind="stable")])
+        self.comm.Alltoallv([ordered, sent * width], [mine, received * width])
         return mine
 
     def on_root(self, job: Callable[[], T]) -> T:
         """Run `job` on the root alone. All ranks get its result, or raise its exception."""
-        if not self._comm:
+        if not self.comm:
             return job()
         outcome: Any = None
         if self.is_root:
@@ -115,62 +122,112 @@ class Ranks:
             raise outcome
         return outcome
 
+    @contextmanager
+    def agreeing(self) -> Iterator[Callable[..., None]]:
+        """Yields `attempt(function, *arguments)`, which puts off an error, so that this rank still takes part in
+        the collective calls that follow. At the end, all ranks raise the first error of the lowest that had one."""
+        errors: list[Exception] = []
+
+        def attempt(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+            try:
+                function(*arguments, **keywords)
+            except Exception as error:
+                errors.append(error)
+
+        yield attempt
+        first = self.size - int(self.max((self.size - self.rank) * bool(errors)))
+        if first < self.size:
+            raise self.broadcast(errors[0] if errors else Exception(), root=first)
+
     def split(self, groups: int) -> tuple[int, Ranks]:
         """Divide into `groups` runs of neighbouring ranks. Returns this rank's group and its number."""
         number = self.rank * groups // self.size
-        return number, Ranks(self._comm.Split(number, self.rank) if self._comm else None)
+        return number, Ranks(self.comm.Split(number, self.rank) if self.comm else None)
+
+    def roots(self, groups: int) -> list[int]:
+        """The first rank of each group that `split` makes."""
+        return [-(-number * self.size // groups) for number in range(groups)]
 
     def duplicate(self) -> Ranks:
         """The same ranks, on a channel whose messages cannot be mistaken for this one's."""
-        return Ranks(self._comm.Dup() if self._comm else None)
+        return Ranks(self.comm.Dup() if self.comm else None)
 
     def meet(self, timeout: float) -> bool:
         """Whether all ranks arrive here within `timeout` seconds."""
         deadline = time.monotonic() + timeout
-        request = self._comm.Ibarrier() if self._comm else None
+        request = self.comm.Ibarrier() if self.comm else None
         while request and not request.Test():
             if time.monotonic() > deadline:
                 return False
             time.sleep(1e-3)
         return True
 
-    def write_at(self, file: Path, offset: int, array: np.ndarray) -> None:
-        """Each rank writes its array, which may be empty, at its own byte offset in one existing file."""
-        array = np.ascontiguousarray(array)
-        if not self._comm:
-            with file.open("r+b") as stream:
-                stream.seek(offset)
-                array.tofile(stream)
+    @contextmanager
+    def beside(self, file: Path) -> Iterator[None]:
+        """Work in the file's folder, since ROMIO reads a path up to its colon as the name of a file system."""
+        with ExitStack() as inside:
+            with self.agreeing() as attempt:
+                attempt(lambda: inside.enter_context(chdir(file.parent)))  # fails on a node that does not share it
+            yield
+
+    def write_at(self, file: Path, runs: Iterable[tuple[int, np.ndarray]]) -> None:
+        """Write contiguous arrays at their byte offsets in one existing file, and flush it to disk.
+
+        Every rank gives equally many arrays, which may be empty.
+        """
+        if not self.comm:
+            _write_plainly(file, runs)
             return
         from mpi4py import MPI
 
-        # ROMIO reads what comes before a colon as the name of a file system, so open from the folder.
-        with chdir(file.parent):
-            shared = MPI.File.Open(self._comm, file.name, MPI.MODE_WRONLY)
-            shared.Write_at_all(offset, array)
-            shared.Close()
+        def write(offset: int, array: np.ndarray) -> None:
+            status = MPI.Status()
+            try:
+                shared.Write_at_all(offset, array, status)
+                if array.size and status.Get_count(MPI.BYTE) not in (array.nbytes, MPI.UNDEFINED):
+                    raise OSError("MPI-IO wrote only a part")  # Open MPI raises nothing
+            except (OSError, MPI.Exception):
+                _write_plainly(file, [(offset, array)])  # MPI loses the cause, so ask the system
+                raise
+
+        with self.beside(file):
+            shared = MPI.File.Open(self.comm, file.name, MPI.MODE_WRONLY)
+        with self.agreeing() as attempt:
+            for offset, array in runs:
+                attempt(write, offset, array)
+            attempt(shared.Sync)
+            attempt(shared.Close)
 
     def free(self) -> None:
         """Give back the communicator of a group made from another."""
-        if self._comm:
-            self._comm.Free()
+        if self.comm:
+            self.comm.Free()
 
     def on_node(self) -> Ranks:
         """Those of the ranks that share this one's memory."""
-        if not self._comm:
+        if not self.comm:
             return Ranks()
         from mpi4py import MPI
 
-        return Ranks(self._comm.Split_type(MPI.COMM_TYPE_SHARED))
+        return Ranks(self.comm.Split_type(MPI.COMM_TYPE_SHARED))
 
     def abort(self, status: int) -> NoReturn:
         """End the whole job now, whatever the other ranks are waiting for."""
         sys.stdout.flush()
         sys.stderr.flush()
-        if self._comm:
+        if self.comm:
             time.sleep(0.1)  # lets the launcher pass on the last words
-            self._comm.Abort(status)
+            world().comm.Abort(status)
         sys.exit(status)
+
+
+def _write_plainly(file: Path, runs: Iterable[tuple[int, np.ndarray]]) -> None:
+    with file.open("r+b") as stream:
+        for offset, array in runs:
+            stream.seek(offset)
+            stream.write(array.data)
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 @cache

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcgal.errors import InputError
-from hpcgal.io.snapshots import read_snapshot, write_snapshot
+from hpcgal.io.snapshot_writer import write_snapshot
+from hpcgal.io.snapshots import read_snapshot
 from hpcgal.io.tables import TableSource
 
 KPC, MSUN = 3.085678e21, 1.989e33  # as Gadget rounds them

@@ -29,7 +29,7 @@ def fit(**settings):
 
 
 def final_weights(result):
-    return result.arrays["particles/weight"].rows
+    return result.arrays["particles/weight"].values
 
 
 def galactocentric(file, **columns):

@@ -1,15 +1,21 @@
 """Every rank runs these. Plain pytest starts them under mpirun, from tests/runtime/test_jobs.py."""
 
 import math
+import resource
 
 import numpy as np
 import pytest
 
-from hpcgal.errors import InputError
-from hpcgal.io.results import Result, Slices, load, write_result
+from hpcgal.errors import InputError, StorageError
+from hpcgal.io.checkpoints import Damaged, read_checkpoint, write_checkpoint
+from hpcgal.io.parallel import Slices
+from hpcgal.io.results import Result, load, write_result
+from hpcgal.io.snapshots import read_snapshot, share_snapshot
+from hpcgal.io.tables import TableSource
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks, world
+from tests.helpers import write_table
 from tests.runtime.stand_in import STAND_IN
 
 pytestmark = pytest.mark.mpi(min_size=2)
@@ -95,6 +101,7 @@ def test_groups_sum_apart(ranks):
     number, group = ranks.split(2)
     numbers = ranks.broadcast(ranks.gather(number))
     assert group.count(ranks.rank) == sum(rank for rank, other in enumerate(numbers) if other == number)
+    assert ranks.roots(2) == [numbers.index(0), numbers.index(1)]
     group.free()
 
 
@@ -118,3 +125,63 @@ def test_all_write_one_result(ranks, mine, tmp_path):
     np.testing.assert_array_equal(stored["rows"], rows, strict=True)
     np.testing.assert_array_equal(stored["ids"], np.arange(COUNT))
     assert stored["shared"].tolist() == [1, 1]
+
+
+def test_all_raise_the_error_of_one(ranks):
+    with pytest.raises(ZeroDivisionError), ranks.agreeing() as attempt:
+        attempt(divmod, 1, ranks.rank - 1)
+
+
+@pytest.fixture
+def file(ranks, tmp_path):
+    return ranks.broadcast(tmp_path / "checkpoint.h5")
+
+
+XV = np.random.default_rng(3).normal(size=(6, COUNT)).astype(np.float32)
+
+
+def test_a_checkpoint_is_read_back_on_any_number_of_ranks(ranks, mine, file):
+    write_checkpoint(ranks, file, {"xv": Slices(XV[:, mine], axis=-1), "rows": Slices(XV.T[mine]), "step": 7})
+    for readers in (ranks, Ranks()):
+        state, share = read_checkpoint(readers, file), readers.share(COUNT)
+        np.testing.assert_array_equal(state["xv"], XV[:, share], strict=True)
+        np.testing.assert_array_equal(state["rows"], XV.T[share], strict=True)
+        assert state["step"] == 7
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_checkpoint_of_fewer_particles_than_ranks(ranks, file, count):
+    write_checkpoint(ranks, file, {"xv": Slices(XV[:, ranks.share(count)], axis=-1)})
+    np.testing.assert_array_equal(read_checkpoint(Ranks(), file)["xv"], XV[:, :count], strict=True)
+    assert read_checkpoint(ranks, file)["xv"].shape == (6, len(ranks.share(count)))
+
+
+def test_all_see_damage_to_the_slice_of_one(ranks, file):
+    write_checkpoint(ranks, file, {"xv": Slices(XV[:, ranks.share(COUNT)], axis=-1)})
+    ranks.on_root(lambda: file.write_bytes(file.read_bytes().replace(XV[5, -1].tobytes(), b"oops")))
+    with pytest.raises(Damaged, match="checksum of xv"):
+        read_checkpoint(ranks, file)
+
+
+@pytest.mark.parametrize("full", [0, 1])
+def test_a_disk_that_fills_under_one_rank_fails_all_and_keeps_the_old_file(ranks, file, full):
+    write_checkpoint(ranks, file, {"step": 1})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20 if ranks.rank == full else limits[0], limits[1]))
+    try:
+        with pytest.raises(StorageError, match=r"cannot write to .*checkpoint\.h5: .*have room"):
+            write_checkpoint(ranks, file, {"step": 2, "ids": Slices(np.arange(2**18))})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert read_checkpoint(ranks, file)["step"] == 1
+    assert [found.name for found in file.parent.iterdir()] == [file.name]
+
+
+@pytest.mark.parametrize("count", [2, 50])
+def test_the_root_reads_a_tabulated_snapshot_for_all(ranks, file, count):
+    file = file.with_suffix(".csv")
+    columns = dict(zip(["x", "y", "z", "vx", "vy", "vz"], XV[:, :count], strict=True), mass=np.arange(count))
+    ranks.on_root(lambda: write_table(file, **columns))
+    found, expected = share_snapshot(TableSource(file), ranks), read_snapshot(TableSource(file), ranks.rank, ranks.size)
+    assert (found.first, found.total, found.mass.tolist()) == (expected.first, count, expected.mass.tolist())
+    np.testing.assert_array_equal(found.xv, expected.xv, strict=True)

@@ -1,11 +1,18 @@
-"""Whole runs, as small as they can be and without figures: `python -m tests.runtime.small_runs FOLDER NAME...`."""
+"""Whole runs, as small as they can be and without figures: `python -m tests.runtime.small_runs FOLDER NAME...`.
 
+The variable CHANGES may hold keyword arguments for `run`, as JSON.
+"""
+
+import json
+import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from hpcgal import m2m, nbody
+from hpcgal.app.command import exit_status
 from hpcgal.app.job import run_job
 from hpcgal.m2m.scan import scan
 from hpcgal.nbody.simulation import simulate
@@ -22,9 +29,13 @@ RUNS = {
 }
 
 
-def run(name, folder, device="cpu"):
+def run(name, folder, device="cpu", resume=False, merge=(), **changes):
+    """`changes` are sections, whose keys replace those of the run."""
     method, package, compute = ("nbody", nbody, simulate) if name == "disc" else ("m2m", m2m, scan)
-    return run_job(method, package.Settings.of(RUNS[name]), compute, lambda result: None, folder, device)
+    tables = RUNS[name] | {
+        key: RUNS[name].get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()
+    }
+    return run_job(method, package.Settings.of(tables), compute, lambda result: None, folder, device, resume, merge)
 
 
 def assert_identical(found, expected):
@@ -36,4 +47,6 @@ def assert_identical(found, expected):
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:
-        run(name, Path(sys.argv[1]) / name)
+        work = partial(run, name, Path(sys.argv[1]) / name, **json.loads(os.environ.get("CHANGES", "{}")))
+        if status := exit_status(lambda work=work: work() and 0):
+            sys.exit(status)

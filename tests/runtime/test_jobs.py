@@ -16,7 +16,7 @@ RUNS = {
 }
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("ranks", [2, 4])
 def test_collectives(python, ranks):
     # Under `-m mpi4py`, a failure on one rank ends the others too.
     options = ("-xq", "--only-mpi", "-p", "no:cacheprovider", "tests/mpi/test_collectives.py")

@@ -1,0 +1,109 @@
+"""Whether stored work belongs to these settings. A run records its physics, and a later job must match it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from hpcgal.app.output import RECORD
+from hpcgal.app.settings import RunSettings
+from hpcgal.errors import InputError
+from hpcgal.io.checkpoints import FORMAT
+from hpcgal.io.storage import write_text
+
+BLOCK, BLOCKS = 2**20, 256  # of a larger file, this many evenly spread blocks stand for the whole
+PART_KEYS = ("scan.part", "scan.parts")
+
+
+class Physics:
+    """Every setting that the result depends on. A file counts by its contents, so it may move."""
+
+    def __init__(self, method: str, settings: RunSettings) -> None:
+        self._may_grow = settings.MAY_GROW
+        self._values: dict[str, Any] = {"method": method}
+        self._defaults: set[str] = set()
+        for key, value, is_default in _flatten(settings):
+            if not any(fnmatchcase(key, pattern) for pattern in settings.NOT_PHYSICS):
+                self._values[key] = to_jsonable_python(value)
+                if is_default:
+                    self._defaults.add(key)
+
+    def record(self, folder: Path) -> None:
+        write_text(folder / RECORD, json.dumps({"format": FORMAT, "physics": self._values}, indent=2) + "\n")
+
+    def require_match(self, folder: Path, merging: bool = False) -> bool:
+        """Refuse a run of other physics. Returns whether this one is longer."""
+        stored, longer, faults = _recorded(folder), False, []
+        for key in self._values | stored:
+            # A key that came with a later release keeps the older behaviour at its default.
+            if (key not in stored and key in self._defaults) or (merging and key in PART_KEYS):
+                continue
+            old, new = stored.get(key), self._values.get(key)
+            if key in self._may_grow and old is not None and new is not None and new > old:
+                longer = True
+            elif old != new:
+                faults.append(_describe(key, old, new) + " (a run can only be lengthened)" * (key in self._may_grow))
+        if faults:
+            more = f"; and {len(faults) - 5} more" * (len(faults) > 5)
+            action = "merge" if merging else "resume"
+            raise InputError(
+                f"cannot {action} {folder} with other physics: {'; '.join(faults[:5])}{more}. "
+                f"Give the settings that it had, or leave out --{action} and start a new run"
+            )
+        return longer
+
+
+def _describe(key: str, old: Any, new: Any) -> str:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return f"{key}: there is no file {new['absent']}" if "absent" in new else f"{key} has other contents"
+    was, now = (
+        "not set" if value is None else "a file" if isinstance(value, dict) else repr(value) for value in (old, new)
+    )
+    return f"{key} was {was} and is now {now}"
+
+
+def _recorded(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{folder}: is no run of hpcgal, since its {RECORD} cannot be read ({error})") from None
+    if record["format"] > FORMAT:
+        raise InputError(f"{folder}: has format {record['format']}, which needs a newer hpcgal")
+    return dict(record["physics"])
+
+
+def _flatten(value: Any, key: str = "", is_default: bool = False) -> Iterator[tuple[str, Any, bool]]:
+    """Each dotted key, its value, and whether that is its default."""
+    prefix = f"{key}." if key else ""
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            member = getattr(value, name)
+            default = not field.is_required() and member == field.get_default(call_default_factory=True)
+            yield from _flatten(member, prefix + name, default)
+    elif isinstance(value, dict):
+        for name, member in value.items():
+            yield from _flatten(member, f"{prefix}{name}")
+    elif isinstance(value, list | tuple) and any(isinstance(member, BaseModel | dict | Path) for member in value):
+        yield from _flatten(dict(enumerate(value, start=1)), key)
+    elif isinstance(value, Path):
+        yield key, {"sha256": _digest(value, key)} if value.is_file() else {"absent": str(value)}, False
+    else:
+        yield key, f"{value.__module__}.{value.__qualname__}" if callable(value) else value, is_default
+
+
+def _digest(file: Path, key: str) -> str:
+    size = file.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    try:
+        with file.open("rb") as stream:
+            for start in range(0, size, max(BLOCK, size // BLOCKS)):
+                stream.seek(start)
+                digest.update(stream.read(BLOCK))
+    except OSError as error:
+        raise InputError(f"{key}: cannot read {file}: {error.strerror}") from None
+    return digest.hexdigest()
