@@ -49,18 +49,22 @@ class Group:
         self.constraints = Constraints(fields, density, settings.density.error, settings.weights, count)
 
     @cached_property
-    def _particles(self) -> tuple[np.ndarray, np.ndarray]:
+    def particles(self) -> tuple[np.ndarray, np.ndarray]:
         """Drawn on first use, since a resumed model has its own."""
         settings, start = self._settings, self._start
         del self._start
         return resample(start, settings.particles.count, settings.seed, self.ranks, self._job.device)
 
+    def frame(self, number: int) -> RotatingFrame:
+        return RotatingFrame(self._job.device, self._field, self.speeds[number])
+
     def fit(self, number: int, advance: Advance = lambda skipped=None: None) -> tuple[Fit, FittedParticles]:
         """The models of one of the pattern speeds, from their last checkpoint if they have one."""
         checkpoints, name, updates = self._job.checkpoints, _series(number), self._settings.evolution.updates
-        frame = RotatingFrame(self._job.device, self._field, self.speeds[number])
         done, stored = checkpoints.latest(name, self.ranks)
-        models = Models(self._settings, self.constraints, frame, self.ranks, lambda: self._particles, stored)
+        models = Models(
+            self._settings, self.constraints, self.frame(number), self.ranks, lambda: self.particles, stored
+        )
         del stored
         advance(skipped=done)
         for update in range(done + 1, updates + 1):

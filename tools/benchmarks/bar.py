@@ -141,15 +141,8 @@ def ranks() -> None:
 
 
 def memory() -> None:
-    tiny()
-    short = "evolution.duration=0.05"
-    small, large = (bar(short, f"particles.count={count}") for count in (1e6, 1e7))
     print(f"memory, 1 rank: {tiny().megabytes:.0f} MB for 1e4 particles, {bar().megabytes:.0f} MB for bar.toml")
     print(f"memory, 2 ranks: {bar(ranks=2).megabytes:.0f} MB for the larger rank of bar.toml")
-    print(
-        f"1e7 particles: {large.megabytes:.0f} MB, {(large.megabytes - small.megabytes) / 9:.0f} bytes for each more; "
-        f"{large.seconds / small.seconds:.1f} times the time of 1e6"
-    )
 
 
 def startup() -> None:
