@@ -15,4 +15,5 @@ input=${2:?give an input file}
 folder=runs/$(basename "$input" .toml)-job$SLURM_JOB_ID
 
 # With --resume, a job that Slurm starts again after a node fails goes on from its checkpoint.
-srun --kill-on-bad-exit python -m "hpcgal.$method" "$input" --output "$folder" --resume "${@:3}"
+srun --kill-on-bad-exit=0 --wait=15 \
+  python -m "hpcgal.$method" "$input" --output "$folder" --resume "${@:3}"

@@ -17,4 +17,5 @@ input=${2:?give an input file}
 folder=runs/$(basename "$input" .toml)-job$SLURM_JOB_ID
 
 # Every rank sees all of its node's GPUs, and takes one by its place on the node.
-srun --kill-on-bad-exit python -m "hpcgal.$method" "$input" --device gpu --output "$folder" --resume "${@:3}"
+srun --kill-on-bad-exit=0 --wait=15 \
+  python -m "hpcgal.$method" "$input" --device gpu --output "$folder" --resume "${@:3}"

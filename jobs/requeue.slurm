@@ -17,8 +17,10 @@ method=${1:?give a method and an input file, as in: m2m bar.toml}
 input=${2:?give an input file}
 folder=runs/$(basename "$input" .toml)-job$SLURM_JOB_ID
 
+# If a rank dies, --wait ends the rest. Killing them at once could turn an orderly exit's status into 137.
 status=0
-srun --kill-on-bad-exit python -m "hpcgal.$method" "$input" --output "$folder" --resume "${@:3}" || status=$?
+srun --kill-on-bad-exit=0 --wait=15 \
+  python -m "hpcgal.$method" "$input" --output "$folder" --resume "${@:3}" || status=$?
 
 # 75 means stopped with a checkpoint. scancel ends this script too, so a cancelled job stays cancelled.
 if [ "$status" -eq 75 ]; then

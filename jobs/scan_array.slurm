@@ -14,7 +14,7 @@ set -euo pipefail
 
 input=${1:?give an input file and a folder, as in: bar_scan.toml runs/my_scan}
 folder=${2:?give a folder for the parts and the merged result}
-run=(srun --kill-on-bad-exit python -m hpcgal.m2m "$input" --resume "${@:3}")
+run=(srun --kill-on-bad-exit=0 --wait=15 python -m hpcgal.m2m "$input" --resume "${@:3}")
 
 if [ -n "${HPCGAL_PARTS:-}" ]; then
   parts=()

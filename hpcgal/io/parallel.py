@@ -118,15 +118,11 @@ def _lay_out(file: Path, placed: Mapping[str, _Placed], describe: Callable[[Any]
 def _fill_through_h5py(ranks: Ranks, file: Path, placed: Mapping[str, _Placed]) -> None:
     import h5py
 
-    collective = h5py.h5p.create(h5py.h5p.DATASET_XFER)
-    collective.set_dxpl_mpio(h5py.h5fd.MPIO_COLLECTIVE)
+    # Each rank writes independently: after one rank fails in a collective write, HDF5 hangs the others.
     with ranks.beside(file), ranks.agreeing() as attempt:
         stored = h5py.File(file.name, "r+", driver="mpio", comm=ranks.comm)
         for name, part in placed.items():
-            # h5py's slicing would skip the write on a rank that has nothing, and hang the others.
-            dataset, values = stored[name].id, np.ascontiguousarray(part.values)
-            source, target = h5py.h5s.create_simple(values.shape), dataset.get_space()
-            target.select_hyperslab(tuple(part.start * (k == part.axis) for k in range(values.ndim)), values.shape)
-            attempt(dataset.write, source, target, values, dxpl=collective)
+            mine = (slice(None),) * part.axis + (slice(part.start, part.start + part.values.shape[part.axis]),)
+            attempt(stored[name].__setitem__, mine, part.values)
         attempt(stored.flush)
         attempt(stored.close)

@@ -24,6 +24,7 @@ WELL_CONVERGED = 0.9  # share of the weights
 RARELY_CAPPED = 1e-4  # share of the changes to weights
 FEWEST_UPDATES = 10  # with fewer, the last fifth of a run is too short for a weight to be seen to move
 FEWEST_SIGHTINGS = 100  # of particles in a field; its model velocities are then good to a tenth of its dispersion
+FEWEST_RINGS = 30
 POOR_FIT = 4  # χ² per datum
 UNITS = {
     "scan/bar_angle": "deg",
@@ -143,6 +144,11 @@ def _report_unvisited(outcome: ScanOutcome, reporter: Reporter) -> None:
 
 
 def _report_sparse(settings: Settings, outcome: ScanOutcome, reporter: Reporter) -> None:
+    if settings.weights.lambda_density and outcome.data_points[0] < FEWEST_RINGS:
+        reporter.warn(
+            f"the snapshot has so few particles that only {outcome.data_points[0]} rings constrain the density, "
+            "which leaves the pattern speed poorly held; use one of 100,000 or more"
+        )
     evolution = settings.evolution
     memory = np.exp(
         -settings.weights.alpha * evolution.update_interval / PAPER_TIME_UNIT * np.arange(evolution.updates)

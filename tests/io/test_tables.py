@@ -258,3 +258,10 @@ def test_hdf5_group_of_datasets(tmp_path):
         read_table(source, {"x": Column()})
     with pytest.raises(InputError, match="differ in length"):
         read_table(source, {"x": Column(), "bins": Column()})
+
+
+def test_a_position_that_the_header_contradicts_is_refused(read):
+    wanted = {"v_mean": Column(required=False), "v_sigma": Column()}
+    with pytest.raises(InputError, match="v_sigma = 1, but that column is headed 'v_mean', and column 2"):
+        read("v_mean,v_sigma\n50,100\n", wanted, columns={"v_sigma": 1})
+    assert read("better,v_sigma\n50,100\n", wanted, columns={"v_sigma": 1})["v_sigma"].tolist() == [50]

@@ -227,3 +227,7 @@ def test_mock_fields_are_counted_as_in_numpy():
     xv, bounds = shipped_bar().xv[:, :20_000].astype(float), np.array([(2, 8, -7, -1), (-9, -3, -1, 3)], float)
     counted = count_fields(at_bar_angle(xv, 27), np.full(20_000, 5e-5), bounds, 8.5)
     assert counted == pytest.approx(field_moments(xv, 5e-5, 27, make_fields(bounds)))
+
+
+def test_a_snapshot_too_small_for_a_density_target_is_reported(small_bar):
+    assert "rings constrain the density" in fit(particles={"file": small_bar, "count": 1000})[1]

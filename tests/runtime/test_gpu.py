@@ -161,3 +161,12 @@ def test_runs_on_a_real_gpu_repeat_exactly_and_agree_with_the_cpu(name, array, t
     np.testing.assert_allclose(
         found.arrays[array], expected.arrays[array], rtol=0.05
     )  # rounding differs, and orbits are chaotic
+
+
+@pytest.mark.parametrize("name", ["scan", "disc"])
+def test_a_checkpoint_moves_between_the_devices(name, launches, tmp_path):
+    for device in ("gpu", "cpu", "gpu"):
+        with pytest.raises(hpcgal.Stopped):
+            small_runs.run(name, tmp_path / "moved", device, resume=True, checkpoint={"wall_time": 0})
+    found = small_runs.run(name, tmp_path / "moved", "gpu", resume=True)
+    small_runs.assert_identical(found, small_runs.run(name, tmp_path / "cpu"))

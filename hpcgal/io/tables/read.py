@@ -78,6 +78,7 @@ def _locate_wanted(table: RawTable, source: TableSource, wanted: Mapping[str, Co
                     f"{source.file}: {source.section}.columns.{name} = {theirs}, "
                     f"but the columns are numbered from 1 to {len(table.headings)}."
                 )
+            _require_no_clash(table, source, name, theirs - 1, wanted)
             found[name] = theirs - 1
         elif (position := _find(table, source, theirs)) is not None:
             found[name] = position
@@ -86,6 +87,16 @@ def _locate_wanted(table: RawTable, source: TableSource, wanted: Mapping[str, Co
     if not found:
         raise _absent(table, source, next(iter(wanted)), wanted)
     return found
+
+
+def _require_no_clash(table: RawTable, source: TableSource, name: str, at: int, wanted: Mapping[str, Column]) -> None:
+    """Positions that were written for another file would read, say, mean velocities as dispersions."""
+    named = matching(table.headings, name)
+    if named and at not in named and any(at in matching(table.headings, other) for other in wanted):
+        raise InputError(
+            f"{source.file}: {source.section}.columns.{name} = {at + 1}, but that column is headed "
+            f"{table.headings[at].name!r}, and column {named[0] + 1} is headed {name!r}. Correct the position."
+        )
 
 
 def _our_spelling(name: str, table: RawTable, ours: Mapping[str, int]) -> str:

@@ -1,0 +1,50 @@
+"""Files that earlier releases wrote. Never regenerate them: add a folder for each new format.
+
+Each run was stopped two steps before its end, and then finished; `result.h5` is from the finished run.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hpcgal
+
+HERE = Path(__file__).parent
+MESH = {"plane_cells": 32, "height_cells": 24, "plane_cell": 0.2, "height_cell": 0.1}
+SETTINGS = {
+    "m2m": {
+        "mesh": MESH,
+        "particles": {"count": 2000},
+        "evolution": {"duration": 0.06},
+        "scan": {"bar_angle": [20, 40], "pattern_speed": [36]},
+    },
+    "nbody": {"mesh": MESH, "particles": {"count": 400}, "evolution": {"duration": 0.025}},
+}
+COMPARED = {
+    "m2m": ["particles/weight", "particles/position", "history/chi2_density"],
+    "nbody": ["history/bar_strength"],
+}
+
+
+def test_format_1_results_open_whole():
+    bar, disc = hpcgal.load(HERE / "1/m2m.h5"), hpcgal.load(HERE / "1/nbody.h5")
+    assert (bar.method, bar.settings["particles"]["count"], bar.versions["hpcgal"]) == ("m2m", 2000, "0.1.0")
+    assert (bar.estimates["pattern_speed"].value, bar.estimates["pattern_speed"].unit) == (36, "km/s/kpc")
+    assert bar.arrays["particles/weight"].sum() == pytest.approx(1, abs=1e-3)
+    assert (bar.arrays["particles/position"].shape, bar.units["particles/position"]) == ((2000, 3), "kpc")
+    assert set(bar.arrays["fields/data_set"]) == {"data"}
+    assert disc.arrays["history/time"].tolist() == [0, 0.02, 0.025]
+    assert [len(dict(result.arrays)) for result in (bar, disc)] == [43, 8]
+
+
+@pytest.mark.parametrize("method", SETTINGS)
+def test_format_1_checkpoints_resume_to_their_results(method, tmp_path, capsys):
+    folder = shutil.copytree(HERE / "1" / method, tmp_path / "run")
+    found, expected = getattr(hpcgal, method).run(SETTINGS[method], folder, resume=True), HERE / f"1/{method}.h5"
+    assert "Resuming from" in capsys.readouterr().out
+    for name in COMPARED[method]:
+        values = hpcgal.load(expected).arrays[name]
+        # Another kind of CPU rounds differently.
+        np.testing.assert_allclose(found.arrays[name], values, rtol=1e-3, atol=1e-4 * np.abs(values).max())
