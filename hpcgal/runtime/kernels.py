@@ -16,7 +16,19 @@ from numba.extending import register_jitable
 
 from hpcgal.runtime.cache import cached, compile_once
 from hpcgal.runtime.devices import Array, Device
-from hpcgal.runtime.lanes import LANES, column, each, indices, load, new_block, set_column, some, store, update
+from hpcgal.runtime.lanes import (
+    LANES,
+    LOOK_UPS,
+    column,
+    each,
+    indices,
+    load,
+    new_block,
+    set_column,
+    some,
+    store,
+    update,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,6 +40,12 @@ _cpu_jit = partial(numba.njit, error_model="numpy", fastmath={"contract"}, force
 def scalar(function: Function) -> Function:
     """Let kernels on either device call `function`. It stays a plain Python function."""
     return cast(Function, register_jitable(function))
+
+
+def look_up(function: Function) -> Function:
+    """A `@scalar` stage for `Staged` that mostly reads tables. Plain loads do that faster than a CPU's gathers."""
+    LOOK_UPS.add(function)
+    return scalar(function)
 
 
 def _gpu_side() -> Any:

@@ -6,11 +6,13 @@ The compiler knows that the stack overlaps no array, which it cannot know of mem
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from llvmlite import ir
 from numba import types
 from numba.core.cgutils import alloca_once, false_bit, for_range, voidptr_t
 from numba.extending import intrinsic, models, register_jitable, register_model
 
 LANES = 64
+LOOK_UPS: set[Callable[..., Any]] = set()  # stages that `each` runs one lane at a time
 Typed: TypeAlias = tuple[Any, Callable[..., Any]]
 
 
@@ -67,8 +69,9 @@ class Block(types.Type):
         super().__init__(f"Block({item})")
 
     def allocate(self, context: Any, builder: Any) -> Any:
-        words = len(self.members) * LANES
-        return builder.bitcast(alloca_once(builder, context.get_data_type(types.int64), size=words), voidptr_t)
+        room = alloca_once(builder, context.get_data_type(types.int64), size=len(self.members) * LANES)
+        room.align = 64  # so that no vector straddles two cache lines
+        return builder.bitcast(room, voidptr_t)
 
     def addresses(self, context: Any, builder: Any, block: Any, lane: Any) -> list:
         rows = (builder.gep(block, [lane.type(8 * LANES * row)]) for row in range(len(self.members)))
@@ -99,6 +102,9 @@ def _lanewise(typing_context: Any, function: Any, given: Any) -> Typed:
                 if isinstance(kind, Block):
                     values[place] = kind.load(context, builder, values[place], lanes.index)
             keep(lanes.index, context.get_function(function, call)(builder, values))
+            if function.typing_key in LOOK_UPS:
+                # An empty instruction with side effects keeps the vectoriser off this loop.
+                builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
     return call.return_type, loop
 
