@@ -17,4 +17,10 @@ def probe(device: Device) -> dict[str, np.ndarray]:
     xv[4, :2] = 900, np.nan
     out = device.xp.empty((3, COUNT), np.float32)
     status = finder.fill(device.put(xv, np.float32), out)
-    return {"actions": np.vstack([np.nan_to_num(device.get(out), nan=-1), device.get(status)])}
+    found = {
+        "single_actions": np.vstack([device.get(out), device.get(status)]),
+        "double_actions": finder(xv.T).T,
+    }
+    _, angles, frequencies, _ = finder.with_angles(xv.T[:12])  # few, since the simulator is slow
+    found["double_angles"] = np.vstack([np.sin(angles.T), frequencies.T])
+    return {kernel: np.nan_to_num(values, nan=-1) for kernel, values in found.items()}

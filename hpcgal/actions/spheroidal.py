@@ -19,7 +19,7 @@ import numpy as np
 from hpcgal.actions.focus import Focus, focal_square
 from hpcgal.potentials.meridional import Meridional, Place, Real, f32, place, value, value_and_slopes, value_in_plane
 from hpcgal.runtime.devices import Array
-from hpcgal.runtime.kernels import scalar
+from hpcgal.runtime.kernels import look_up, scalar
 
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 
@@ -36,7 +36,8 @@ class Model(NamedTuple):
     escape_energy: Real  # Φ at `outer`
     rounding: Real  # the relative error of an energy
     tolerance: Real  # a search for a turning point ends with a step this small, relative to the orbit
-    least_heat: Real  # of D v_c², added to each p², so that even a circular orbit has frequencies
+    nearness: Real  # a search has reached the axis when this share of the way is left
+    least_action: Real  # that is resolved, if the orbit comes within `inner` of the centre
 
 
 class Star(NamedTuple):
@@ -92,7 +93,7 @@ def root(x: Real) -> Real:
     return type(x)(math.sqrt(x if x > ZERO else type(x)(0)))
 
 
-@scalar
+@look_up
 def read(i: int, xv: Array) -> tuple:
     return xv[0, i], xv[1, i], xv[2, i], xv[3, i], xv[4, i], xv[5, i]
 
@@ -115,7 +116,7 @@ def place_star(star: Star, model: Model) -> Place:
     return place(star.r, star.z / star.r, model.table)
 
 
-@scalar
+@look_up
 def look_around(star: Star, at: Place, model: Model) -> Surroundings:
     level, by_r, by_mu = value_and_slopes(at, model.table)
     kinetic = HALF * (star.v_R * star.v_R + star.v_z * star.v_z + star.v_phi * star.v_phi)
@@ -141,9 +142,8 @@ def to_spheroidal(star: Star, here: Surroundings, focal2: Real, model: Model) ->
 
     p_radial, p_vertical = v_R * major * cos + v_z * s * sin, v_z * major * cos - v_R * s * sin
     speed2 = max(abs(r * here.by_r), model.rounding * abs(here.level))
-    heat = model.least_heat * (s2 + focal2 * cos * cos) * speed2
-    c_radial = heat - p_vertical * p_vertical - v_phi * v_phi * s2 * sin * sin
-    c_vertical = heat - p_radial * p_radial - v_phi * v_phi * focal2 * cos * cos
+    c_radial = -p_vertical * p_vertical - v_phi * v_phi * s2 * sin * sin
+    c_vertical = -p_radial * p_radial - v_phi * v_phi * focal2 * cos * cos
 
     by_s = s * per_r * (here.by_r - here.by_mu * z * focal2 * cos * cos * per_r * per_r / (s2 + focal2))
     by_tau = (ONE + cos) * cos * per_r * (here.by_r * focal2 * sin + here.by_mu * major * s2 * per_r * per_r)
@@ -176,7 +176,7 @@ def visit(x: Real, orbit: Orbit, is_vertical: bool, model: Model) -> Stop:
     return Stop(cell, along_r, along_mu, s2 + orbit.focal2 * cos * cos, lean * lean, measure)
 
 
-@scalar
+@look_up
 def level_at(stop: Stop, model: Model) -> Real:
     return value(stop.cell, stop.along_r, stop.along_mu, model.table)
 

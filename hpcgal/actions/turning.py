@@ -7,29 +7,36 @@ the other turning point. A bracket guards each step.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from hpcgal.actions import spheroidal
 from hpcgal.actions.spheroidal import (
     HALF,
     OK,
     ONE,
     TWO,
+    UNRESOLVED,
     ZERO,
     Model,
     Orbit,
     Stop,
     cos_and_sin,
+    level_at,
     root,
     visit,
     weighted_p2,
 )
 from hpcgal.potentials.meridional import Real, f32
+from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import scalar
 
 INWARD, OUTWARD, UPWARD = range(3)
-MOST_STEPS = 80
-BISECT_AFTER = 24  # steps; from then on, every other one is a bisection
-NEAR_END = f32(1e-7)  # of the way from the star to the axis, which counts as reaching it
+MOST_STEPS, SECANT_AFTER = 120, 6
+LOCAL = f32(0.1)  # of the distance to the star or to the end
+BISECT_AFTER = 30  # steps; from then on, every other one is a bisection
 
 
 class Search(NamedTuple):
@@ -42,8 +49,18 @@ class Search(NamedTuple):
     forbidden: Real
     trial: Real
     last_trial: Real
+    last_found: Real
     last_bend: Real
     searching: Real
+
+
+class Extent(NamedTuple):
+    """The turning points. The radial ones are given as √s, the variable of the radial action's quadrature."""
+
+    root_inner: Real
+    root_outer: Real
+    top: Real  # τ
+    status: np.int32
 
 
 @scalar
@@ -61,7 +78,7 @@ def _reach(search_end: Real, start: Real, trial: Real, way: int) -> Real:
 
 
 @scalar
-def begin(orbit: Orbit, way: int, model: Model) -> Search:
+def _begin(orbit: Orbit, way: int, model: Model) -> Search:
     s, focal2, is_vertical = orbit.s, orbit.focal2, way == UPWARD
     cos, sin = cos_and_sin(orbit.tau)
     size2, per_major2 = s * s + focal2 * cos * cos, ONE / (s * s + focal2)
@@ -72,7 +89,7 @@ def begin(orbit: Orbit, way: int, model: Model) -> Search:
     p, constant = (orbit.p_vertical, orbit.c_vertical) if is_vertical else (orbit.p_radial, orbit.c_radial)
     pull = orbit.by_tau if is_vertical else orbit.by_s
 
-    value = weight * (p * p + model.least_heat * size2 * orbit.speed2)
+    value = weight * p * p
     slope = weight_slope * (constant + TWO * size2 * orbit.kinetic)
     slope += TWO * weight * (size2_slope * orbit.kinetic - size2 * pull)
     slope = -slope if way == INWARD else slope
@@ -82,41 +99,94 @@ def begin(orbit: Orbit, way: int, model: Model) -> Search:
     end = ONE - start if is_vertical else (s if way == INWARD else TWO * model.outer)
     searching = (orbit.status == OK) & ((value > ZERO) | (slope > ZERO)) & (end > ZERO)
     trial = min(_to_root(value, slope, bend), _reach(end, start, zero, way)) if searching else zero
+    # From beside the axis, growing by steps to the size of the orbit would take long.
+    leap = f32(1e-3) * (root(focal2) + model.inner)
+    trial = max(trial, leap) if searching & (way == OUTWARD) & (s < leap) else trial
     noise = model.rounding * (abs(orbit.level) + orbit.kinetic)
-    return Search(start, end, value, slope, noise, zero, end, trial, zero, bend, type(s)(searching & (trial > ZERO)))
+    return Search(
+        start, end, value, slope, noise, zero, end, trial, zero, value, bend, type(s)(searching & (trial > ZERO))
+    )
 
 
 @scalar
-def is_searching(search: Search) -> bool:
+def _is_searching(search: Search) -> bool:
     return search.searching > ZERO
 
 
 @scalar
-def position(search: Search, way: int) -> Real:
+def _position(search: Search, way: int) -> Real:
     return search.start - search.trial if way == INWARD else search.start + search.trial
 
 
 @scalar
-def visit_trial(search: Search, orbit: Orbit, way: int, model: Model) -> Stop:
-    return visit(position(search, way), orbit, way == UPWARD, model)
+def _visit_trial(search: Search, orbit: Orbit, way: int, model: Model) -> Stop:
+    return visit(_position(search, way), orbit, way == UPWARD, model)
 
 
 @scalar
-def improve(search: Search, stop: Stop, level: Real, orbit: Orbit, way: int, count: int, model: Model) -> Search:
-    start, end, value, slope, noise, allowed, forbidden, trial, last_trial, last_bend, searching = search
+def _improve(search: Search, stop: Stop, level: Real, orbit: Orbit, way: int, count: int, model: Model) -> Search:
+    start, end, value, slope, noise, allowed, forbidden, trial, last_trial, last_found, last_bend, searching = search
     found = weighted_p2(stop, level, orbit, way == UPWARD)
     allowed, forbidden = (trial, forbidden) if found > ZERO else (allowed, trial)
 
     bend = (found - value - slope * trial) / (trial * trial)
     twist = trial * (bend - last_bend) / (trial - last_trial) if count > 0 else type(bend)(0)
-    proposal = trial + _to_root(found, slope + trial * (TWO * bend + twist), bend + TWO * twist)
-    is_safe = (proposal >= allowed) & (proposal <= forbidden) & ((count < BISECT_AFTER) | (count % 2 == 0))
-    is_noise = abs(found) <= noise * stop.weight * stop.size2
-    fallback = trial if is_noise else HALF * (allowed + forbidden)
-    proposal = min(proposal if is_safe else fallback, _reach(end, start, trial, way))
+    step = _to_root(found, slope + trial * (TWO * bend + twist), bend + TWO * twist)
+    # Near the axis G is linear in the square of the room left, and too small for the cubic to know its slope.
+    room = end - trial
+    shrink = found * (trial - last_trial) * (room + end - last_trial) / (last_found - found)
+    secant_step = min(shrink / (room + root(room * room - shrink)), room)
+    is_secant = (count >= SECANT_AFTER) | ((count > 0) & (room < f32(0.2) * end))
+    proposal = trial + (secant_step if is_secant else step)
+    # A small step proves nothing unless the slope behind it was measured close by.
+    is_local = abs(trial - last_trial) <= LOCAL * min(trial, room)
+    is_safe = (proposal >= allowed) & (proposal <= forbidden) & (is_local | (proposal != trial))
+    is_safe &= (count < BISECT_AFTER) | (count % 2 == 0)
+    proposal = min(proposal if is_safe else HALF * (allowed + forbidden), _reach(end, start, trial, way))
+    # A first trial within a few times the noise would give a bend that is noise too.
+    is_noise = abs(found) <= noise * stop.weight * stop.size2 * (ONE if count > 0 else f32(4))
+    proposal = proposal if (searching > ZERO) & (not is_noise) else trial
 
     room = end - proposal
-    is_close = abs(proposal - trial) <= model.tolerance * min(proposal, room)
-    goes_on = (searching > ZERO) & (not is_noise) & (not is_close) & (room > NEAR_END * end)
-    proposal = proposal if searching > ZERO else trial
-    return Search(start, end, value, slope, noise, allowed, forbidden, proposal, trial, bend, type(bend)(goes_on))
+    tolerance = model.tolerance * min(proposal, room) * (ONE if is_safe else f32(0.01)) if is_local else ZERO
+    goes_on = (abs(proposal - trial) > tolerance) & (room > model.nearness * end)
+    goes_on &= forbidden - allowed > model.rounding * start
+    return Search(
+        start, end, value, slope, noise, allowed, forbidden, proposal, trial, found, bend, type(bend)(goes_on)
+    )
+
+
+@scalar
+def _no_extent(orbit: Orbit) -> Extent:
+    return Extent(orbit.s, orbit.s, orbit.tau, orbit.status)
+
+
+@scalar
+def _extend(extent: Extent, search: Search, way: int, model: Model) -> Extent:
+    x = _position(search, way)
+    is_lost = _is_searching(search) | ((way == OUTWARD) & (not x < model.outer))
+    return Extent(
+        root(x) if way == INWARD else extent.root_inner,
+        root(x) if way == OUTWARD else extent.root_outer,
+        x if way == UPWARD else extent.top,
+        UNRESOLVED if is_lost & (extent.status == OK) else extent.status,
+    )
+
+
+@scalar
+def with_extent(
+    i: int, each: Callable, update: Callable, some: Callable, xv: Array, model: Model, finish: Callable, args: tuple
+) -> None:
+    """The stages that lead to star i's turning points; then `finish(i, each, update, orbit, extent, model, *args)`."""
+    star = each(spheroidal.to_cylindrical, (each(spheroidal.read, (i, xv)), model))
+    here = each(spheroidal.look_around, (star, each(spheroidal.place_star, (star, model)), model))
+    orbit = each(spheroidal.to_spheroidal, (star, here, each(spheroidal.choose_focus, (here, model)), model))
+    extent = each(_no_extent, (orbit,))
+    for way in range(3):
+        search, count = each(_begin, (orbit, way, model)), 0
+        while count < MOST_STEPS and some(_is_searching, (search,)):
+            stop = each(_visit_trial, (search, orbit, way, model))
+            search = update(_improve, (search, stop, each(level_at, (stop, model)), orbit, way, count, model))
+            count += 1
+        extent = update(_extend, (extent, search, way, model))
+    finish(i, each, update, orbit, extent, model, *args)

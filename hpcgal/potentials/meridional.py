@@ -54,6 +54,7 @@ def tabulate(potential: Potential, inner: float, outer: float) -> Meridional:
     if not np.isfinite(values).all():
         where = r[~np.isfinite(values).all(axis=1)]
         raise InputError(f"the potential is not finite at r = {where[0]:.3g} to {where[-1]:.3g} kpc; narrow `radii`")
+    values[0] = np.maximum(values[0], values[1] - 4 * np.abs(values[2] - values[1]))  # or a point mass would ring
     flat_in_plane = (1, np.zeros(len(r))), "not-a-knot"
     cells = _in_cell_units(CubicSpline(mu, values.T, bc_type=flat_in_plane))
     cells = _in_cell_units(CubicSpline(r, cells.transpose(2, 1, 0)))

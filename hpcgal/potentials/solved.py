@@ -55,14 +55,16 @@ class Spheroid(Component):
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         m = np.hypot(R, z / self.axis_ratio)
         x = m / self.scale_radius
-        bend = np.logaddexp(0, self.sharpness * np.log(x)) * (self.inner_slope - self.outer_slope) / self.sharpness
+        with np.errstate(invalid="ignore"):  # at a position that is NaN
+            bend = np.logaddexp(0, self.sharpness * np.log(x)) * (self.inner_slope - self.outer_slope) / self.sharpness
         return self.scale_density * x**-self.inner_slope * np.exp(bend - (m / self.cutoff_radius) ** 2)
 
     @cached_property
     def _solution(self) -> Multipole:
         from hpcgal.potentials.multipole import Multipole
 
-        inner = 1e-4 * min(self.scale_radius, self.cutoff_radius)
+        # In a core, Φ is too flat further in for its slope to survive rounding.
+        inner = 10 ** (-4 - 2 * self.inner_slope) * min(self.scale_radius, self.cutoff_radius)
         outer = 1e7 * self.scale_radius if self.cutoff_radius == math.inf else 1e3 * self.cutoff_radius
         return Multipole(self.density_at, inner, outer, 0 if self.axis_ratio == 1 else LMAX)
 

@@ -66,22 +66,23 @@ class Wrapped(Potential):
             raise InputError("potential: must be symmetric about the z axis and about the plane z = 0")
 
 
-def from_galpy(potential: Any) -> Wrapped:
-    """A galpy potential, or a sum of them, in the physical units set by its `ro` and `vo`."""
+def from_galpy(potential: Any, *, takes_arrays: bool = True) -> Wrapped:
+    """A galpy potential, or a sum of them, in the units set by its `ro` and `vo`. A few of them take no arrays."""
     from galpy.potential import evaluatePotentials
     from galpy.util.conversion import get_physical
 
     scales = get_physical(potential)
 
-    def one_by_one(x: np.ndarray) -> np.ndarray:
-        # Some of galpy's potentials refuse arrays.
-        R, phi, z = np.hypot(x[:, 0], x[:, 1]) / scales["ro"], np.arctan2(x[:, 1], x[:, 0]), x[:, 2] / scales["ro"]
-        points = zip(R, z, phi, strict=True)
-        return scales["vo"] ** 2 * np.array(
-            [evaluatePotentials(potential, *point, use_physical=False) for point in points]
-        )
+    def natural(R: Any, z: Any, phi: Any) -> Any:
+        return evaluatePotentials(potential, R, z, phi=phi, use_physical=False)
 
-    return Wrapped(one_by_one)
+    evaluate = natural if takes_arrays else np.vectorize(natural)
+
+    def physical(points: np.ndarray) -> np.ndarray:
+        x, y, z = points.T / scales["ro"]
+        return scales["vo"] ** 2 * evaluate(np.hypot(x, y), z, np.arctan2(y, x))
+
+    return Wrapped(physical)
 
 
 def from_gala(potential: Any) -> Wrapped:

@@ -104,7 +104,8 @@ def test_every_kernel_compiles_to_single_precision_ptx(launchers, compilations):
     assert set(compilations[0]) == launchers
     for name, row in compilations[0].items():
         assert ".entry" in row["ptx"]
-        assert re.findall(r".*\.f64.*", row["ptx"]) == [], name
+        if not name.endswith(("double_actions", "double_angles")):  # library calls, which no fit makes in its loop
+            assert re.findall(r".*\.f64.*", row["ptx"]) == [], name
 
 
 @needs_numba_cuda
