@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ImportString, model_validator
+from pydantic import BeforeValidator, Field, ImportString, model_validator
 
 from hpcgal import potentials
 from hpcgal.app.settings import Section
@@ -15,6 +15,7 @@ from hpcgal.errors import InputError
 from hpcgal.potentials import Composite, Potential
 from hpcgal.potentials.base import refuse_unknown
 from hpcgal.potentials.component import Component
+from hpcgal.quantities import has_unit
 
 KINDS: dict[str, type[Component]] = {
     "disc": potentials.Disc,
@@ -28,13 +29,16 @@ KINDS: dict[str, type[Component]] = {
     "kuzmin_kutuzov": potentials.KuzminKutuzov,
 }
 
+# A quantity is kept as text, so that the settings can be stored with a result.
+Value = Annotated[Any, BeforeValidator(lambda value: str(value) if has_unit(value) else value)]
+
 
 class PotentialSection(Section):
     """A sum of `parts`, or what `function` returns, or else `mcmillan2011`; each with `parameters` changed."""
 
-    parts: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    parts: dict[str, dict[str, Value]] = Field(default_factory=dict)
     function: ImportString[Callable[..., Potential]] | None = None
-    parameters: dict[str, Any] = Field(default_factory=dict)
+    parameters: dict[str, Value] = Field(default_factory=dict)
 
     def build(self, **changes: Any) -> Potential:
         """The potential, with `changes` on top of the section's own parameters."""

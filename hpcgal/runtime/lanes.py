@@ -125,34 +125,30 @@ def indices(typing_context: Any, start: Any, count: Any) -> Typed:
     return kind(types.intp, types.intp), generate
 
 
-@intrinsic
-def each(typing_context: Any, function: Any, arguments: Any) -> Typed:
-    """A new block of `function(*arguments)`, where a block among the arguments stands for its item in that lane."""
+def _into_block(typing_context: Any, function: Any, arguments: Any, in_place: bool) -> Typed:
     result, loop = _lanewise(typing_context, function, arguments)
     kind = Block(result)
+    if in_place and kind != arguments[0]:
+        raise TypeError(f"an update turned {arguments[0]} into {kind}")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        block = kind.allocate(context, builder)
+        block = builder.extract_value(values[1], 0) if in_place else kind.allocate(context, builder)
         loop(context, builder, values[1], lambda lane, item: kind.store(context, builder, block, lane, item))
         return block
 
     return kind(function, arguments), generate
+
+
+@intrinsic
+def each(typing_context: Any, function: Any, arguments: Any) -> Typed:
+    """A new block of `function(*arguments)`, where a block among the arguments stands for its item in that lane."""
+    return _into_block(typing_context, function, arguments, in_place=False)
 
 
 @intrinsic
 def update(typing_context: Any, function: Any, arguments: Any) -> Typed:
     """Like `each`, but the results replace the first argument's items."""
-    result, loop = _lanewise(typing_context, function, arguments)
-    kind = arguments[0]
-    if result != kind.item:
-        raise TypeError(f"an update turned {kind.item} into {result}")
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        block = builder.extract_value(values[1], 0)
-        loop(context, builder, values[1], lambda lane, item: kind.store(context, builder, block, lane, item))
-        return block
-
-    return kind(function, arguments), generate
+    return _into_block(typing_context, function, arguments, in_place=True)
 
 
 @intrinsic

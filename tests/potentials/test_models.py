@@ -123,7 +123,8 @@ def test_input_file_with_parts(tmp_path):
 
 
 def test_input_file_with_the_default_or_a_function():
-    section = Settings.of({"potential": {"parameters": {"R_d": 2.5, "z_d": 0.2}}}).potential
+    section = Settings.of({"potential": {"parameters": {"R_d": 2.5 * u.kpc, "z_d": 0.2}}}).potential
+    assert PotentialSection.model_validate_json(section.model_dump_json()) == section
     assert section.build(z_d=0.4).parameters == p.mcmillan2011(R_d=2.5, z_d=0.4).parameters
     section = Settings.of(
         {"potential": {"function": "hpcgal.potentials:NFW", "parameters": {"scale_radius": 9}}}
