@@ -1,0 +1,1 @@
+"""Optimisers and intervals, which know nothing of stars."""

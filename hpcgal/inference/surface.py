@@ -1,0 +1,139 @@
+"""Estimates and intervals from a log-likelihood that is dear, has no gradient, and has few parameters.
+
+A smooth surface is laid through the points tried so far. New points go where it puts the peak and the ends of the
+intervals, until they find what it foretold.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy.interpolate import RBFInterpolator
+from scipy.optimize import brentq, minimize
+
+DROP = 0.5  # of the log-likelihood at the ends of a 68% interval
+TOLERANCE = 0.02  # of the surface's forecasts
+NEAR = 0.2  # standard errors; a point this close to a tried one teaches nothing
+ROUNDS = 10
+
+
+class Surface:
+    """Passes through `values` at the rows of `points`, and holds within the box that they span."""
+
+    def __init__(self, points: np.ndarray, values: np.ndarray) -> None:
+        self.points, self.values = points, values
+        self.low, self.high = points.min(axis=0), points.max(axis=0)
+        self.peak = points[np.argmax(values)]
+        self.axes = np.diag(self.high - self.low) / 4  # columns, one standard error long
+        # Distances are measured in standard errors, which only a first surface can tell.
+        for _ in range(3):
+            self._height = self.through(values - values.max())
+            self.peak = self._highest(self.peak, np.ones(len(self.peak), bool))
+            self.axes = self._error_axes()
+        self._top = float(self._height(self.peak))
+        self.best = values.max() + self._top
+
+    def through(self, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Interpolate other quantities that are known at the same points, one row for each."""
+        origin, metric = self.peak, np.linalg.inv(self.axes).T
+        spline = RBFInterpolator((self.points - origin) @ metric, values, kernel="cubic", degree=2)
+        return lambda point: spline([(point - origin) @ metric])[0]
+
+    def drop(self, point: np.ndarray) -> float:
+        """How far the surface lies below its peak."""
+        return self._top - float(self._height(point))
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        """How much other quantities change along each of `axes`."""
+        at = self.through(values)
+        return np.array([at(self.peak + axis) - at(self.peak - axis) for axis in self.axes.T]) / 2
+
+    def ridge(self, index: int, value: float) -> np.ndarray:
+        """The highest point at which parameter `index` has `value`."""
+        lean = (self.axes @ self.axes.T)[index]
+        start = np.clip(self.peak + lean * (value - self.peak[index]) / lean[index], self.low, self.high)
+        start[index] = value
+        return self._highest(start, np.arange(len(start)) != index)
+
+    @cached_property
+    def intervals(self) -> np.ndarray:
+        """Low and high for each parameter, from its profile. An interval that the box cuts off ends at the box."""
+        # A second peak that is nearly as high widens the interval.
+        inside = np.vstack([self.peak, self.points[self.values > self.best - 0.9 * DROP]])
+        sides = (inside.min(axis=0), self.low), (inside.max(axis=0), self.high)
+        return np.array([[self._end(i, start[i], edge[i]) for start, edge in sides] for i in range(len(self.peak))])
+
+    def untried(self) -> list[np.ndarray]:
+        """The points that the estimates and intervals rest on, but for those that are as good as tried."""
+        ends = [self.ridge(index, end) for index, pair in enumerate(self.intervals) for end in pair]
+        # The ends of correlated parameters all lie along the ridge, and say nothing of its width.
+        across = [self.peak + sign * axis for axis in self.axes.T[1:] for sign in (-1, 1)]
+        known, metric = list(self.points), np.linalg.inv(self.axes).T
+        for point in np.clip([self.peak, *ends, *across], self.low, self.high):
+            if np.linalg.norm((known - point) @ metric, axis=1).min() > NEAR:
+                known.append(point)
+        return known[len(self.points) :]
+
+    def _end(self, index: int, start: float, edge: float) -> float:
+        def excess(value: float) -> float:
+            return self.drop(self.ridge(index, value)) - DROP
+
+        if excess(edge) <= 0:
+            return edge
+        start = start if excess(start) < 0 else self.peak[index]
+        return brentq(excess, start, edge, xtol=1e-4 * np.linalg.norm(self.axes[index]))
+
+    def _highest(self, start: np.ndarray, free: np.ndarray) -> np.ndarray:
+        if not free.any():
+            return start
+        scale = np.linalg.norm(self.axes, axis=1)[free]
+
+        def moved(steps: np.ndarray) -> np.ndarray:
+            point = start.copy()
+            point[free] += scale * steps
+            return point
+
+        bounds = np.array([(self.low - start)[free], (self.high - start)[free]]) / scale
+        found = minimize(lambda steps: -self._height(moved(steps)), 0 * scale, jac="3-point", bounds=bounds.T)
+        point = moved(found.x)
+        on_edge = np.isclose(point, [self.low, self.high], rtol=0, atol=1e-9 * (self.high - self.low))
+        return np.select(list(on_edge), [self.low, self.high], point)
+
+    def _error_axes(self) -> np.ndarray:
+        """Longest first. Where the surface is flat, the box stands in for the error."""
+
+        def bend(a: np.ndarray, b: np.ndarray) -> float:
+            return -sum(i * j * float(self._height(self.peak + (i * a + j * b) / 2)) for i in (-1, 1) for j in (-1, 1))
+
+        bends = np.array([[bend(a, b) for a in self.axes.T] for b in self.axes.T])
+        half = (self.high - self.low)[:, None] / 2
+        to_axes = np.linalg.inv(self.axes / half)
+        strengths, directions = np.linalg.eigh(to_axes.T @ bends @ to_axes)
+        return half * directions / np.sqrt(np.maximum(strengths, 1))
+
+
+def first_points(grids: Sequence[Sequence[float]]) -> np.ndarray:
+    """The points of a grid that leave its middle in at most two parameters, nearest first.
+
+    An axis of two values is a range, and gains its midpoint.
+    """
+    axes = [np.linspace(grid[0], grid[1], 3) if len(grid) == 2 else np.array(grid, float) for grid in grids]
+    middle = np.array([len(axis) // 2 for axis in axes])
+    places = [place for place in product(*map(range, map(len, axes))) if np.count_nonzero(place - middle) <= 2]
+    places.sort(key=lambda place: np.abs(place - middle).sum())
+    return np.array([[axis[i] for axis, i in zip(axes, place, strict=True)] for place in places])
+
+
+def search(evaluate: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> tuple[Surface, bool]:
+    """`evaluate` gives the log-likelihoods of rows of points. Returns the last surface, and whether it settled."""
+    surface = Surface(points, evaluate(points))
+    for _ in range(ROUNDS):
+        if not (untried := surface.untried()):
+            return surface, True
+        found = evaluate(np.array(untried))
+        surprise = np.abs(found - surface.best + [surface.drop(point) for point in untried]).max()
+        surface = Surface(np.vstack([surface.points, *untried]), np.append(surface.values, found))
+        if surprise < TOLERANCE:
+            return surface, True
+    return surface, False
