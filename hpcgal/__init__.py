@@ -11,6 +11,7 @@ _HOMES = {"load": "hpcgal.io.results", "InputError": "hpcgal.errors", "Stopped":
 METHODS = {
     "m2m": "fit a made-to-measure model of the Galactic bar to bulge fields or stars",
     "nbody": "grow a bar from an exponential disc",
+    "survey": "measure the Galaxy's potential from a catalogue of stars",
 }
 
 

@@ -1,0 +1,92 @@
+"""What the best model says of each star, and how the catalogue's histograms compare with the model's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgal.frames import signed_longitude
+from hpcgal.runtime.random import uniform
+from hpcgal.survey.catalogue import Catalogue
+from hpcgal.survey.guess import OUTLIERS, Place
+from hpcgal.survey.likelihood import Likelihood
+from hpcgal.survey.samples import SETS
+from hpcgal.survey.sightlines import HALVES
+from hpcgal.survey.sky import Observer
+from hpcgal.survey.volume import SobolSet
+
+QUANTITIES = {
+    "R": "kpc",
+    "z": "kpc",
+    "mag": "mag",
+    "b": "deg",
+    "l": "deg",
+    "v_R": "km/s",
+    "v_phi": "km/s",
+    "v_z": "km/s",
+}
+BINS, MODEL_POINTS = 40, 2**16
+TAIL = 1e-3  # of the model, beyond each end of a histogram; the end bins take it in
+
+
+class Histogram(NamedTuple):
+    edges: np.ndarray
+    data: np.ndarray
+    model: np.ndarray
+
+    @property
+    def gap(self) -> float:
+        """The largest difference between the cumulative shares, as in the Kolmogorov-Smirnov test."""
+        return float(np.abs(np.cumsum(self.data - self.model)).max() / max(self.model.sum(), 1))
+
+
+class Comparison(NamedTuple):
+    stars: dict[str, np.ndarray]  # this rank's, in the catalogue's order
+    histograms: dict[str, Histogram]
+
+
+def compare(stars: Catalogue, likelihood: Likelihood, x: np.ndarray, seed: int) -> Comparison:
+    """Collective. A star counts by its chance of being in the discs, at one draw of its position and velocity."""
+    samples, galaxy = likelihood.samples, likelihood.galaxy
+    ranks, sun, terms = samples.ranks, samples.volume.survey.sun, likelihood.terms(x)
+    values, shares = np.split(likelihood.space.values(x), [-len(OUTLIERS)])
+    back = np.argsort(samples.order)
+    in_discs = terms.in_discs[back]
+    drawn, distance = _posteriors(likelihood, values, uniform(seed, "posterior", samples.numbers)[0][samples.order])
+    seen = _quantities(sun, drawn[:, back], stars.mag, stars.b, stars.l)
+
+    points = samples.volume.draw(SobolSet(seed, SETS).take(MODEL_POINTS))
+    counts = galaxy.counts(points, values)
+    counts *= ranks.total(in_discs) / counts.sum()
+    points.xv[4] += galaxy.speed - sun.speed
+    histograms = {}
+    for name, expected in _quantities(sun, points.xv, points.mag, points.b, points.l).items():
+        ends = np.quantile(expected, [TAIL, 1 - TAIL], weights=counts + 1e-300, method="inverted_cdf")
+        edges = np.linspace(ends[0], ends[1], BINS + 1)
+        data = ranks.total(in_discs, np.digitize(seen[name], edges[1:-1]), BINS)
+        histograms[name] = Histogram(edges, data, np.bincount(np.digitize(expected, edges[1:-1]), counts, BINS))
+
+    columns = dict(zip(("data_set", "row", "source_id"), stars.origin, strict=True)) | {"distance": distance[back]}
+    for name, share, density in zip(OUTLIERS, shares, samples.outliers, strict=True):
+        columns[f"{name}_probability"] = (share * density / terms.likelihood)[back]
+    return Comparison(columns, histograms)
+
+
+def _posteriors(likelihood: Likelihood, values: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One of each star's points, chosen by weight, and its mean distance; both if it belongs to the discs."""
+    galaxy, sun = likelihood.galaxy, likelihood.samples.volume.survey.sun
+    drawn, distance, done = np.empty((6, len(u))), np.empty(len(u)), 0
+    for batch, prepared in zip(likelihood.samples.star_batches, likelihood.prepared, strict=True):
+        weight = galaxy.df.sums(galaxy.device, prepared, values, 1)[0].reshape(-1, HALVES * batch.width)
+        xv = galaxy.device.get(galaxy.moved(batch.xv)).reshape(6, *weight.shape)
+        rows, below = np.arange(len(weight)), np.cumsum(weight, axis=1)
+        mine = slice(done, done := done + len(weight))
+        drawn[:, mine] = xv[:, rows, np.argmax(below >= u[mine, None] * below[:, -1:], axis=1)]
+        away = np.sqrt((xv[0] + sun.radius) ** 2 + xv[1] ** 2 + (xv[2] - sun.height) ** 2)
+        distance[mine] = (weight * away).sum(axis=1) / np.where(below[:, -1] > 0, below[:, -1], np.nan)
+    return drawn, distance
+
+
+def _quantities(sun: Observer, xv: np.ndarray, mag: np.ndarray, b: np.ndarray, l: np.ndarray) -> dict[str, np.ndarray]:
+    place = Place(sun, xv[:3])
+    columns = place.radius, place.z, mag, b, signed_longitude(l), *place.cylindrical(xv[3:])
+    return dict(zip(QUANTITIES, columns, strict=True))

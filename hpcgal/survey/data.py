@@ -1,0 +1,191 @@
+"""Tables to a catalogue of the stars that the survey's model can hold."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from hpcgal.errors import InputError
+from hpcgal.io.tables import Column, Rows, read_table
+from hpcgal.runtime.ranks import Ranks
+from hpcgal.survey.catalogue import CORRELATED, MEASURED, NO_IDENTIFIER, Catalogue
+from hpcgal.survey.settings import DataSet
+from hpcgal.survey.sightlines import distance_limits
+from hpcgal.survey.sky import to_galactic
+from hpcgal.survey.volume import Survey
+
+KINDS = dict(zip(MEASURED, ("parallax", "proper_motion", "proper_motion", "radial_velocity"), strict=True))
+CORRELATIONS = ["{}_{}_corr".format(*(list(MEASURED)[i] for i in pair)) for pair in CORRELATED]
+GAIA_MAG = "phot_g_mean_mag"
+LARGEST = 3e5  # no star has such a value in any of the measured units
+VAGUE_LIMIT = 0.05  # of the parallax at selection.distance_max
+COLUMNS = (
+    {name: Column("deg", required=False) for name in ("ra", "dec", "l", "b")}
+    | {name: Column("mag", required=False) for name in ("mag", GAIA_MAG)}
+    | {name + end: Column(unit, required=False) for name, unit in MEASURED.items() for end in ("", "_error")}
+    | {name: Column(required=False) for name in CORRELATIONS}
+    | {"source_id": Column(required=False, kind="label")}
+)
+
+
+@dataclass
+class Census:
+    """What was read, what was left out and why, and what the user should hear of it."""
+
+    used: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_stars(data_sets: dict[str, DataSet], survey: Survey, ranks: Ranks) -> tuple[Catalogue, Census]:
+    """Collective. This rank's share of the stars in data sets, which are named by their sections."""
+    parts = [Catalogue.empty()]
+
+    def read() -> Census:
+        census = Census()
+        for number, (key, data) in enumerate(data_sets.items()):
+            rows = read_table(data.table_source(key), COLUMNS)
+            stars = _usable(_catalogue(rows, number, key, data, census), rows, survey, census)
+            measured = zip(MEASURED, np.sum(~np.isnan(stars.values), axis=1), strict=True)
+            counts = ", ".join(f"{count:,} {name}" for name, count in measured)
+            filtered = f"; `where` left out {rows.filtered:,} rows" * bool(rows.filtered)
+            census.lines.append(f"{rows.file.name}: {len(stars):,} stars, with {counts}{filtered}")
+            census.used += len(stars)
+            parts.append(stars)
+        _refuse_repeats(np.concatenate([part.origin[2] for part in parts]), [data.file for data in data_sets.values()])
+        return census
+
+    census = ranks.on_root(read)
+    return Catalogue.joined(parts).dealt(ranks), census
+
+
+def _catalogue(rows: Rows, number: int, key: str, data: DataSet, census: Census) -> Catalogue:
+    l, b = _positions(rows, key, data)
+    if "mag" not in rows and GAIA_MAG not in rows:
+        raise InputError(
+            f'{rows.file}: has no column mag; name the apparent magnitude in [{key}.columns]: mag = "NAME"'
+        )
+    values, errors = _measurements(rows, key, data, census)
+    correlations = np.zeros((len(CORRELATED), len(rows)))
+    for correlation, name, pair in zip(correlations, CORRELATIONS, CORRELATED, strict=True):
+        if name in rows:
+            matters = (errors[list(pair)] > 0).all(axis=0) & ~np.isnan(rows[name])
+            rows.require(~matters | (np.abs(rows[name]) <= 1), name, "must be between −1 and 1")
+            correlation[matters] = rows[name][matters]
+    determinant = 1 + 2 * correlations.prod(axis=0) - (correlations**2).sum(axis=0)
+    rows.require(determinant > -1e-2, CORRELATIONS[-1], f"is impossible together with {' and '.join(CORRELATIONS[:2])}")
+    origin = np.array([np.full(len(rows), number), rows.origins, _identifiers(rows, census)])
+    return Catalogue(l, b, rows["mag" if "mag" in rows else GAIA_MAG], values, errors, correlations, origin)
+
+
+def _positions(rows: Rows, key: str, data: DataSet) -> tuple[np.ndarray, np.ndarray]:
+    equatorial = "ra" in rows and "dec" in rows and not {"l", "b"} & set(data.columns)
+    longitude, latitude = ("ra", "dec") if equatorial else ("l", "b")
+    if longitude not in rows or latitude not in rows:
+        raise InputError(
+            f'{rows.file}: needs columns ra and dec, or l and b; name them in [{key}.columns]: ra = "NAME"'
+        )
+    # NaN fails every comparison, so these let missing values through.
+    rows.require(~(np.abs(rows[longitude]) > 360), longitude, "must be within ±360°")
+    rows.require(~(np.abs(rows[latitude]) > 90), latitude, "must be within ±90°")
+    return to_galactic(rows["ra"], rows["dec"]) if equatorial else (rows["l"] % 360, rows["b"])
+
+
+def _measurements(rows: Rows, key: str, data: DataSet, census: Census) -> tuple[np.ndarray, np.ndarray]:
+    wanted = [name for name in MEASURED if KINDS[name] not in data.ignore]
+    for name in wanted:
+        hints = {f"{name}_error", *(other for other in MEASURED if KINDS[other] == KINDS[name])}
+        if name not in rows and (hint := min(hints.intersection(rows), default=None)):
+            raise InputError(f"{rows.file}: has {hint} but no column {name}; name it in [{key}.columns]")
+    used = [name for name in wanted if name in rows]
+    if not set(used) - {"parallax"}:
+        raise InputError(
+            f"{rows.file}: has no velocities to fit; it needs pmra and pmdec, or radial_velocity. "
+            f"Name the file's own columns in [{key}.columns], or shorten {key}.ignore"
+        )
+    stated = {name: getattr(data.errors, KINDS[name]) for name in used}
+    exact = data.exact or not any(f"{name}_error" in rows or stated[name] is not None for name in used)
+    if exact and not data.exact:
+        census.warnings.append(
+            f"{rows.file.name} has no columns of errors, so its values are taken as exact; "
+            f"if they are not, set {key}.errors or name the columns in [{key}.columns]"
+        )
+    values, errors = np.full((2, len(MEASURED), len(rows)), np.nan)
+    for index, name in enumerate(MEASURED):
+        if name not in used:
+            continue
+        error, absent = f"{name}_error", np.isnan(rows[name])
+        marker = f"set {key}.missing if it marks a missing value"
+        rows.require(~(np.abs(rows[name]) > LARGEST), name, f"is too large for a star; {marker}")
+        if exact or stated[name] is not None:
+            errors[index] = stated[name] or 0
+        elif error in rows:
+            rows.require(absent | (rows[error] >= 0), error, f"must be positive, or 0 if {name} is exact; {marker}")
+            errors[index] = rows[error]
+        else:
+            raise InputError(
+                f"{rows.file}: has {name} but no column {error}; "
+                f"name it in [{key}.columns], or give all stars one error with {key}.errors.{KINDS[name]}"
+            )
+        absent |= errors[index] > LARGEST  # such an error says nothing
+        values[index], errors[index] = np.where(absent, np.nan, [rows[name], errors[index]])
+    return values, errors
+
+
+def _identifiers(rows: Rows, census: Census) -> np.ndarray:
+    numbers = np.full(len(rows), NO_IDENTIFIER)
+    if "source_id" in rows:
+        labels = rows["source_id"]
+        digits = np.strings.isdecimal(labels) & (np.strings.str_len(labels) <= 19)
+        digits &= np.strings.zfill(labels, 19) < str(2**63)
+        numbers[digits] = labels[digits].astype(np.int64)
+        if not digits.all():
+            census.warnings.append(
+                f"source_id is blank or not a whole number in {np.sum(~digits):,} of {len(rows):,} rows, "
+                f"the first at {rows.place(np.argmin(digits))}; the result has {NO_IDENTIFIER} for these"
+            )
+    return numbers
+
+
+def _usable(stars: Catalogue, rows: Rows, survey: Survey, census: Census) -> Catalogue:
+    """Each star is counted under the first reason to leave it out."""
+    near, far = distance_limits(stars, survey.luminosity)
+    selection = survey.selection.failures(stars.l, stars.b, stars.mag, stars.values[0])
+    faults = [("incomplete", "with no position or magnitude", ~np.isfinite(stars.l + stars.b + stars.mag))]
+    faults += [("outside_selection", f"outside selection.{key}", failed) for key, failed in selection.items()]
+    nowhere = (near > far) | ((near == far) & (stars.errors[0] != 0))
+    faults += [("outside_luminosity", "with a parallax and magnitude outside the luminosity function", nowhere)]
+    keep, reasons = np.ones(len(stars), bool), []
+    for kind, reason, failed in faults:
+        if count := int(np.sum(keep & failed)):
+            reasons.append(f"{count:,} {reason} (first: {rows.counted_in} {rows.origins[np.argmax(keep & failed)]})")
+            census.left_out[kind] += count
+            keep &= ~failed
+    if not keep.any():
+        raise InputError(
+            f"{rows.file}: no star is left: {'; '.join(reasons)}. State the survey's own limits and luminosity "
+            "function, with keys such as selection.b = [-90, 90], selection.mag_max = 21 and luminosity.points"
+        )
+    if reasons:
+        census.warnings.append(
+            f"{rows.file.name}: left out {np.sum(~keep):,} of {len(keep):,} stars: {'; '.join(reasons)}"
+        )
+    stars = stars[keep]
+    limit = survey.selection.limits.distance_max
+    if limit and np.median(stars.errors[0]) * limit > VAGUE_LIMIT:
+        raise InputError(
+            f"selection.distance_max: parallaxes at {limit:g} kpc are uncertain by more than {VAGUE_LIMIT:.0%}, "
+            "so a cut on them is not a cut in distance; lower it, or select by magnitude alone"
+        )
+    return stars
+
+
+def _refuse_repeats(identifiers: np.ndarray, files: list[Path | None]) -> None:
+    values, counts = np.unique(identifiers[identifiers != NO_IDENTIFIER], return_counts=True)
+    if (counts > 1).any():
+        raise InputError(
+            f"{', '.join(map(str, files))}: source_id {values[np.argmax(counts > 1)]} occurs more than once "
+            f"({np.sum(counts > 1):,} such stars), which would make the errors too small; keep one row for each star"
+        )

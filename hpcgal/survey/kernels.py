@@ -1,0 +1,75 @@
+"""The quasi-isothermal disc (equations 2 to 5) at sample points, and its derivatives."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcgal.runtime.devices import Array
+from hpcgal.runtime.kernels import Map, scalar
+
+f32 = np.float32
+
+L_0 = 10.0  # kpc km/s: the width of the cut between the two senses of rotation
+# The table of circular orbits is even in √L / (√L + KNEE), and ends near L = 1e5 kpc km/s.
+KNEE, CELLS_IN_ALL, CELLS = 40.0, 2304, 2048
+TERMS = 5
+NEVER = f32(-1e30)  # the logarithm of zero
+LOG2_E = f32(1 / math.log(2))
+
+
+class DiscShape(NamedTuple):
+    """`ln_norm` holds all of f's constant factors. The others are 1/R_d, 1/R_σ, 1/σ_r0², 1/σ_z0² and R₀."""
+
+    ln_norm: f32
+    per_length: f32
+    per_sigma_length: f32
+    per_radial: f32
+    per_vertical: f32
+    sun: f32
+
+
+@scalar
+def exp(x: f32) -> f32:
+    """To float32's precision, and 0 below −80. Unlike the library's, it lets the CPU's loop vectorise."""
+    held = min(max(x, f32(-80)), f32(60))
+    rounded = f32(held * LOG2_E + f32(1.5 * 2**23))  # its lowest bits now hold a power of two
+    power = rounded - f32(1.5 * 2**23)
+    r = held - power * f32(0.693359375) + power * f32(2.12194440e-4)  # ln 2, in two parts
+    tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
+    scale = np.int32((rounded.view(np.int32) + np.int32(127)) << np.int32(23)).view(f32)
+    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))) * scale if x > f32(-80) else f32(0)
+
+
+@Map
+def describe_orbits(i: int, orbits: Array, actions: Array, ln_weight: Array, table: Array) -> None:
+    """All that f needs of a point, whatever its parameters: ln(weight · cut · Ων/κ), R_c, κ J_r and ν J_z."""
+    radial, vertical, momentum = actions[0, i], actions[1, i], actions[2, i]
+    if not radial + vertical + abs(momentum) < f32(1e9):  # unbound
+        orbits[0, i], orbits[1, i], orbits[2, i], orbits[3, i] = NEVER, f32(0), f32(0), f32(0)
+        return
+    root = f32(math.sqrt(abs(momentum)))
+    place = min(f32(CELLS_IN_ALL) * root / (root + f32(KNEE)), f32(CELLS - 1))
+    node = np.uint32(place)
+    after, above = np.uint32(node + np.uint32(1)), place - f32(node)
+    below = f32(1) - above
+    against = f32(2 / L_0) * max(momentum, f32(0))  # the disc has L_z < 0
+    orbits[0, i] = ln_weight[i] - against + below * table[node, 0] + above * table[after, 0]
+    orbits[1, i] = below * table[node, 1] + above * table[after, 1]
+    orbits[2, i] = radial * (below * table[node, 2] + above * table[after, 2])
+    orbits[3, i] = vertical * (below * table[node, 3] + above * table[after, 3])
+
+
+@Map
+def disc_terms(i: int, terms: Array, orbits: Array, disc: DiscShape) -> None:
+    """Weight times f, then its derivatives by ln R_d, ln σ_r0, ln σ_z0 and ln R_σ."""
+    lengths = orbits[1, i] * disc.per_length
+    cooling = min((orbits[1, i] - disc.sun) * disc.per_sigma_length, f32(15))
+    coldness = exp(f32(2) * cooling)
+    radial, vertical = coldness * disc.per_radial * orbits[2, i], coldness * disc.per_vertical * orbits[3, i]
+    f = exp(orbits[0, i] + disc.ln_norm - lengths + f32(4) * cooling - radial - vertical)
+    terms[0, i] = f
+    terms[1, i] = f * (lengths - f32(2))
+    terms[2, i] = f * (f32(2) * radial - f32(2))
+    terms[3, i] = f * (f32(2) * vertical - f32(2))
+    terms[4, i] = f * cooling * (f32(2) * (radial + vertical) - f32(4))

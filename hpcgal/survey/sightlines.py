@@ -1,0 +1,167 @@
+"""Each star's sample points: its possible distances and velocities, given what was measured (equations 29 to 32).
+
+Distance is the variable, so a parallax is never inverted. At a given distance the three velocity components are
+independent, along the line of sight and the two axes of the proper motion's error ellipse.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from hpcgal.survey.catalogue import Catalogue
+from hpcgal.survey.draws import Tabulated, lattice, long_tailed
+from hpcgal.survey.guess import Place, Population, along
+from hpcgal.survey.luminosity import LuminosityFunction, distance_at, modulus
+from hpcgal.survey.sky import KMS_PER_KPC_MASYR, dot, motion_axes
+from hpcgal.survey.volume import FARTHEST, Survey
+
+HALVES = 2  # independent sets of points for each star, whose difference shows the noise
+IMPORTANCE = 1.0, 0.7, 0.05, 0.05  # of distance, line-of-sight velocity and the proper motions
+SHIFTS = HALVES * len(IMPORTANCE)
+NODES = 40
+REACH = 6  # parallax errors
+SHARP = 8.0  # km/s; f changes little within a smaller error
+TEMPER = 0.7  # widens the guess at a star's distance
+
+
+class StarPoints(NamedTuple):
+    """The sum of exp(`ln_weight`) f over a star's points, times exp(`ln_scale`), is its equation 29 without A S."""
+
+    xv: np.ndarray  # (6, stars, points)
+    ln_weight: np.ndarray
+    ln_scale: np.ndarray
+    outliers: np.ndarray  # the same sum for each outlier population
+
+
+def distance_limits(stars: Catalogue, luminosity: LuminosityFunction) -> tuple[np.ndarray, np.ndarray]:
+    """Where both magnitude and parallax allow a star to be. If they allow it nowhere, near is beyond far."""
+    parallax, reach = stars.values[0], REACH * stars.errors[0]
+    near = np.fmax(distance_at(stars.mag - luminosity.faintest), 1 / np.maximum(parallax + reach, 1e-30))
+    far = np.fmin(distance_at(stars.mag - luminosity.brightest), 1 / np.maximum(parallax - reach, 1 / FARTHEST))
+    return near, np.minimum(far, FARTHEST)
+
+
+def ln_gaussian(offset: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return -0.5 * (offset**2 / variance + np.log(2 * np.pi * variance))
+
+
+class Sightlines:
+    """Arrays have a row for each star, and a column for each of its distances."""
+
+    def __init__(self, stars: Catalogue, survey: Survey) -> None:
+        self._survey, self._mag = survey, stars.mag[:, None]
+        self._known = ~np.isnan(stars.values[..., None])
+        values, errors = (np.where(self._known, part[..., None], 0) for part in (stars.values, stars.errors))
+        self._parallax, self._parallax_error = values[0], errors[0]
+        self._pinned = self._known[0] & (errors[0] == 0)
+        near, far = distance_limits(stars, survey.luminosity)
+        self._near, self._depth = near[:, None], np.log(far / near)[:, None]
+
+        # Given the error in parallax, the proper motions' errors have a shifted mean and a smaller covariance.
+        with_ra, with_dec, between = stars.correlations[..., None]
+        shift = errors[1] * with_ra, errors[2] * with_dec
+        ra, dec = errors[1] ** 2 - shift[0] ** 2, errors[2] ** 2 - shift[1] ** 2
+        mixed = errors[1] * errors[2] * between - shift[0] * shift[1]
+        angle = np.where(mixed == 0, 0, np.arctan2(2 * mixed, ra - dec) / 2)
+        cos, sin = np.cos(angle), np.sin(angle)
+
+        def turned(east: np.ndarray, north: np.ndarray) -> list[np.ndarray]:
+            return [cos * east + sin * north, cos * north - sin * east]
+
+        east, north, away = (survey.sun.level(axis)[..., None] for axis in motion_axes(stars.l, stars.b))
+        variances = (
+            cos**2 * ra + 2 * cos * sin * mixed + sin**2 * dec,
+            sin**2 * ra - 2 * cos * sin * mixed + cos**2 * dec,
+        )
+        self._axes = [away, *turned(east, north)]
+        self._values, self._shifts = [values[3], *turned(values[1], values[2])], [0, *turned(*shift)]
+        self._errors = [errors[3], *np.sqrt(np.maximum(variances, 0))]
+        self._measured = self._known[[3, 1, 2]]
+
+    def points(self, shifts: np.ndarray, count: int) -> StarPoints:
+        """`count` points a star, in HALVES lattices moved by its column of `shifts`. Exact stars need only HALVES."""
+        nodes = np.linspace(0, 1, NODES if count > HALVES else 2)
+        ln_discs, *ln_outliers = self._ln_guesses(self._near * np.exp(self._depth * nodes))
+        ln_scale = np.max([ln_discs, *ln_outliers], axis=(0, 2))
+        outliers = np.trapezoid(np.exp(np.array(ln_outliers) - ln_scale[:, None]), nodes)
+        guide = Tabulated(np.exp(TEMPER * (ln_discs - ln_discs.max(axis=1, keepdims=True))))
+
+        u = lattice(count // HALVES, IMPORTANCE)[:, None, None] + shifts.reshape(-1, HALVES, len(ln_scale), 1).swapaxes(
+            1, 2
+        )
+        u = np.clip(u - np.floor(u), 1e-12, 1 - 1e-12).reshape(len(IMPORTANCE), -1, count)
+        share, density = guide.draw(np.arange(len(ln_scale))[:, None], u[0])
+        distance = self._near * np.exp(self._depth * share)
+        ln_weight = self._ln_distance_factor(distance) - np.log(np.where(self._pinned, 1, density) * count)
+
+        position = self._survey.sun.position(self._axes[0], distance)
+        place, velocity = Place(self._survey.sun, position), np.zeros_like(position)
+        for index, (seen, error) in enumerate(self._seen(distance)):
+            speed, ln_room = self._draw_speed(index, seen, error, place, u[1 + index])
+            velocity += self._axes[index] * speed
+            ln_weight += ln_room
+        return StarPoints(np.vstack([position, velocity]), ln_weight - ln_scale[:, None], ln_scale, outliers)
+
+    def _misfit(self, distance: np.ndarray) -> np.ndarray:
+        """The parallax's error, in units of its standard error."""
+        error = self._parallax_error
+        return (self._parallax - 1 / distance) / np.where(error > 0, error, np.inf)
+
+    def _ln_distance_factor(self, distance: np.ndarray) -> np.ndarray:
+        """All of the integrand that does not depend on velocity or f, for each unit of the way along the range."""
+        error = np.where(self._parallax_error > 0, self._parallax_error, 1)
+        ln_parallax = np.where(self._parallax_error > 0, -np.log(np.sqrt(2 * np.pi) * error), 0)
+        length = distance * np.where(self._pinned, distance, self._depth)
+        counts = distance**2 * length * self._survey.luminosity(self._mag - modulus(distance))
+        ln_motions = self._measured[1:].sum(axis=0) * np.log(KMS_PER_KPC_MASYR * distance)
+        return np.log(counts + 1e-300) + ln_motions + ln_parallax - self._misfit(distance) ** 2 / 2
+
+    def _seen(self, distance: np.ndarray) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """For each axis, the measured galactocentric velocity and its error."""
+        misfit = self._misfit(distance)
+        for index, axis in enumerate(self._axes):
+            to_speed = KMS_PER_KPC_MASYR * distance if index else 1
+            speed = (self._values[index] - self._shifts[index] * misfit) * to_speed
+            yield speed + dot(axis, self._survey.sun.velocity), self._errors[index] * to_speed
+
+    def _ln_guesses(self, distance: np.ndarray) -> list[np.ndarray]:
+        """The integrand over distance, with velocities integrated out: for the discs, then each outlier term."""
+        place = Place(self._survey.sun, self._survey.sun.position(self._axes[0], distance))
+        axes = list(zip(map(place.cylindrical, self._axes), self._measured, self._seen(distance), strict=True))
+
+        def ln_seen(population: Population) -> np.ndarray:
+            squares, spread = np.zeros_like(distance), np.ones_like(distance)
+            for axis, measured, (seen, error) in axes:
+                if measured.any():
+                    mean, variance = along(population, axis)
+                    variance = variance + error**2
+                    squares += measured * (seen - mean) ** 2 / variance
+                    spread *= np.where(measured, 2 * np.pi * variance, 1)
+            return np.log(population.density / np.sqrt(spread)) - squares / 2
+
+        ln_factor = self._ln_distance_factor(distance)
+        return [ln_factor + _ln_sum(list(map(ln_seen, parts))) for parts in [place.discs(), *place.outliers()]]
+
+    def _draw_speed(
+        self, index: int, seen: np.ndarray, error: np.ndarray, place: Place, u: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """A sharp measurement is sampled by its own Gaussian; otherwise the guess helps, and the point is weighted."""
+        measured = self._measured[index]
+        sharp = measured & (error < SHARP)
+        by_error = seen + error * ndtri(u) if sharp.any() else 0 * u
+        if sharp.all():
+            return by_error, 0
+        mean, variance = along(place.blend(), place.cylindrical(self._axes[index]))
+        error_variance = np.maximum(error, SHARP) ** 2
+        trust = measured * variance / (variance + error_variance)
+        width, (deviate, room) = np.sqrt(variance * (1 - trust)), long_tailed(u)
+        speed = mean + trust * (seen - mean) + width * deviate
+        ln_room = np.log(width * room) + measured * ln_gaussian(speed - seen, error_variance)
+        return np.where(sharp, by_error, speed), np.where(sharp, 0, ln_room)
+
+
+def _ln_sum(terms: list[np.ndarray]) -> np.ndarray:
+    largest = np.max(terms, axis=0)
+    return largest + np.log(np.exp(terms - largest).sum(axis=0))
