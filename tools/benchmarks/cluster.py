@@ -69,11 +69,12 @@ def checkpoint() -> None:
 
 def growth() -> None:
     command("m2m", "bar", "particles.count=1e4", "evolution.duration=0.02")
-    small, large = command("m2m", "bar"), command("m2m", "bar", "particles.count=1e7")
+    small, large = (command("m2m", "bar", "evolution.duration=0.25", f"particles.count={n}") for n in (1e6, 1e7))
+    evolving = large.summary["timing"]["evolve_s"] / small.summary["timing"]["evolve_s"]
     print(
-        f"bar.toml with 1e7 particles, 1 rank: {large.seconds:.0f} s and {large.megabytes:.0f} MB, which is "
-        f"{large.seconds / small.seconds:.1f} and {large.megabytes / small.megabytes:.1f} times those of 1e6; "
-        f"{(large.megabytes - small.megabytes) / 9:.0f} bytes for each more particle"
+        f"1e7 particles for 0.25 Gyr, 1 rank: {large.seconds:.0f} s and {large.megabytes:.0f} MB, which is "
+        f"{large.seconds / small.seconds:.1f} and {large.megabytes / small.megabytes:.1f} times those of 1e6 "
+        f"({evolving:.1f} for the evolution alone); {(large.megabytes - small.megabytes) / 9:.0f} bytes for each more"
     )
 
 
