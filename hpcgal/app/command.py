@@ -1,6 +1,8 @@
 """The command line that every method shares."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -35,6 +37,9 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_method(method: str, arguments: argparse.Namespace) -> None:
+    # Searching the libraries' many objects for cycles costs a tenth of the start-up, and most of the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     package = import_module(f"hpcgal.{method}")
     with failing_together(world()):
         settings = package.Settings.read(arguments.input, arguments.set)

@@ -84,6 +84,6 @@ def _read_whole(file: Path) -> tuple[dict[str, np.ndarray], dict[str, tuple[int,
 
 
 def _sum_words(ranks: Ranks, arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
-    """The sum of each array's 32-bit words over all ranks, which does not depend on how it is shared out."""
-    sums = [np.ascontiguousarray(array).view(np.uint32).sum(dtype=np.uint64) for array in arrays.values()]
-    return dict(zip(arrays, ranks.sum(np.array(sums, np.uint64)).view(np.int64).tolist(), strict=True))
+    """The sum of each array's 32-bit words, modulo 2³², which does not depend on how it is shared out."""
+    sums = [np.ascontiguousarray(array).view(np.uint32).sum(dtype=np.uint32) for array in arrays.values()]
+    return dict(zip(arrays, (ranks.sum(np.array(sums, np.int64)) % 2**32).tolist(), strict=True))

@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from hpcgal.io.storage import writing
 
@@ -26,8 +27,10 @@ STYLE: Any = {
 def figure(file: Path, rows: int, columns: int, size: tuple[float, float], **grid: Any) -> Iterator[np.ndarray]:
     """Yields a (rows, columns) array of axes, and saves the figure afterwards."""
     with matplotlib.rc_context(STYLE):
-        canvas = Figure(figsize=size, layout="constrained")
+        canvas = Figure(figsize=size, layout=(layout := ConstrainedLayoutEngine()))
         yield canvas.subplots(rows, columns, squeeze=False, **grid)
+        layout.execute(canvas)
+        canvas.set_layout_engine(None)  # or saving would draw the figure twice
         with writing(file):
             canvas.savefig(file)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.io.parallel import Slices, write_hdf5
-from hpcgal.io.storage import writable_hdf5, write_text, writing
+from hpcgal.io.storage import flush, writable_hdf5, write_text, writing
 from hpcgal.runtime.ranks import Ranks
 
 FORMAT = 1
@@ -89,8 +89,10 @@ def write_result(ranks: Ranks, folder: Path, result: Result) -> None:
 
 def write_summary(result: Result) -> None:
     """Comes last, and so marks a finished run. It holds the run's time, which it also adds to result.h5."""
-    with writing(result.folder / RESULT), writable_hdf5(result.folder / RESULT, "r+") as stored:
-        stored.attrs["timing"] = json.dumps(result.timing)
+    with writing(file := result.folder / RESULT):
+        with writable_hdf5(file, "r+") as stored:
+            stored.attrs["timing"] = json.dumps(result.timing)
+        flush(file)
     write_text(result.folder / SUMMARY, json.dumps(_summary(result), indent=2) + "\n")
 
 

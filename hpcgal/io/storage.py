@@ -69,7 +69,7 @@ class _Unfailing(io.FileIO):
 
 @contextmanager
 def writable_hdf5(file: Path, mode: str) -> Iterator[Any]:
-    """An h5py file, with mode "w" or "r+", which is on disk when this ends."""
+    """An h5py file, with mode "w" or "r+", for `flush` or `publish` to put on disk."""
     import h5py
 
     with _Unfailing(file, mode.removesuffix("+") + "+") as stream:
@@ -80,11 +80,16 @@ def writable_hdf5(file: Path, mode: str) -> Iterator[Any]:
         finally:
             if stream.error:
                 raise stream.error
+
+
+def flush(file: Path) -> None:
+    with file.open("r+b") as stream:
         os.fsync(stream.fileno())
 
 
 def publish(file: Path) -> None:
-    """Give a flushed partial file its name, and make sure that the name is on disk before older files go."""
+    """Give a partial file its name once it is on disk, and make sure that the name is too before older files go."""
+    flush(partial_name(file))
     partial_name(file).replace(file)
     folder = os.open(file.parent, os.O_RDONLY)
     with suppress(OSError):  # some network file systems cannot flush a folder, and need not
@@ -94,8 +99,5 @@ def publish(file: Path) -> None:
 
 def write_text(file: Path, text: str) -> None:
     with writing(file):
-        with partial_name(file).open("w", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
+        partial_name(file).write_text(text, encoding="utf-8")
         publish(file)

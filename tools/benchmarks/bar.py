@@ -136,8 +136,14 @@ def angles() -> None:
 
 def ranks() -> None:
     tiny()
-    two = bar(ranks=2).seconds
-    print(f"bar.toml, 2 ranks: {two:.1f} s, {bar().seconds / two:.2f} times as fast as one")
+    again = partial(command.__wrapped__, "m2m", "bar")
+    pairs = [(bar(), bar(ranks=2))] + [(again(), again(ranks=2)) for _ in range(2)]
+    one, two = np.median([[usage.seconds for usage in pair] for pair in pairs], axis=0)
+    evolving = np.median([a.summary["timing"]["evolve_s"] / b.summary["timing"]["evolve_s"] for a, b in pairs])
+    print(
+        f"bar.toml, medians of three: {one:.1f} s on 1 rank and {two:.1f} s on 2, which is {one / two:.2f} times as "
+        f"fast ({evolving:.2f} for the evolution alone)"
+    )
 
 
 def memory() -> None:
