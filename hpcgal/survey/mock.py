@@ -1,9 +1,9 @@
 """Mock catalogues: independent stars from the settings' potential, distribution function and selection."""
 
 import itertools
-from typing import TYPE_CHECKING
 
 import numpy as np
+from astropy.table import Table
 from scipy.special import ndtri
 
 from hpcgal.app.progress import Reporter
@@ -18,15 +18,12 @@ from hpcgal.survey.settings import Settings
 from hpcgal.survey.sky import KMS_PER_KPC_MASYR, Observer, dot, motion_axes, to_icrs
 from hpcgal.survey.volume import DIMENSIONS, Volume, VolumePoints
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
 BLOCK, PILOT_BLOCKS = 2**14, 4
 HEADROOM = 1.3  # above the pilot's largest weight, so that next to none is cut short
 MOST_CANDIDATES = 2e10
 
 
-def draw_mock(settings: Settings, ranks: Ranks, device: Device, reporter: Reporter) -> "Table":
+def draw_mock(settings: Settings, ranks: Ranks, device: Device, reporter: Reporter) -> Table:
     """Collective. The root gets the table, with Gaia's columns and the true values; other ranks get no rows."""
     potential = settings.potential.build()
     survey = survey_in(potential, settings)
@@ -64,9 +61,7 @@ def _observed(points: VolumePoints, kept: np.ndarray, sun: Observer) -> np.ndarr
     return np.array([*to_icrs(l, b), points.mag[kept], 1 / distance, east * per_speed, north * per_speed, away])
 
 
-def _table(columns: np.ndarray, settings: Settings) -> "Table":
-    from astropy.table import Table
-
+def _table(columns: np.ndarray, settings: Settings) -> Table:
     mock, count = settings.mock, columns.shape[1]
     errors = np.array([mock.parallax_error, *[mock.proper_motion_error] * 2, mock.radial_velocity_error])
     errors *= not settings.data.exact

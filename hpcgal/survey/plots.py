@@ -8,7 +8,8 @@ from hpcgal.io.figures import as_text, figure
 from hpcgal.io.results import Result
 
 SYMBOLS = {"mag": "$m$", "z_d": "$z_d$", "R_d": "$R_d$", "v_R": "$v_R$", "v_phi": r"$v_\phi$", "v_z": "$v_z$"}
-DEEPEST = 12  # of a profile, in ln L
+# How much of a profile is shown, in ln L. With several parameters, few potentials are tried far along the ridge.
+DEEPEST_ALONE, DEEPEST_JOINT = 12, 2.5
 
 
 def draw(result: Result) -> None:
@@ -54,13 +55,15 @@ def draw_profile(panel: Any, result: Result, name: str) -> None:
     grid, profile = (result.arrays[f"profile/{name}/{part}"] for part in ("value", "ln_likelihood"))
     panel.axvspan(estimate.low, estimate.high, color="C0", alpha=0.15, lw=0, label="68% interval")
     panel.plot(grid, profile, "C0")
-    if len(diagnostics["scanned"]) == 1:
+    alone = len(diagnostics["scanned"]) == 1
+    deepest = DEEPEST_ALONE if alone else DEEPEST_JOINT
+    if alone:
         tried = result.arrays["scan/ln_likelihood"] - diagnostics["ln_likelihood"]
         errors = result.arrays["scan/numerical_error"]
         panel.errorbar(result.arrays[f"scan/{name}"], tried, errors, fmt="k.", label="Tried ± numerical error")
     if name in diagnostics["truth"]:
         panel.axvline(diagnostics["truth"][name], color="C3", ls="--", lw=1, label="Mock's truth")
-    shown, depth = np.flatnonzero(profile > -DEEPEST), min(max(-1.1 * profile.min(), 1), DEEPEST)
+    shown, depth = np.flatnonzero(profile > -deepest), min(max(-1.1 * profile.min(), 1), deepest)
     left, right = grid[np.clip([shown[0] - 1, shown[-1] + 1], 0, len(grid) - 1)]
     margin = 0.03 * (right - left)
     panel.set(xlim=(left - margin, right + margin), ylim=(-depth, 0.06 * depth))

@@ -4,6 +4,7 @@ import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
+from astropy.units import Quantity
 
 from hpcgal.app.potential_settings import unit_of
 from hpcgal.app.progress import Reporter
@@ -22,7 +23,7 @@ from hpcgal.survey.settings import Settings
 NOISY = 1 / 3  # of the statistical error
 MANY_OUTLIERS = 0.05
 FEW_STARS = 100
-LEAST_GAP, RARE_GAP = 0.02, 2.2  # a histogram's gap is a misfit if above the first, and above the second over √N
+LEAST_GAP, RARE_GAP = 0.01, 2.2  # a histogram's gap is a misfit if above the first, and above the second over √N
 PROFILE_POINTS, PROFILE_REACH = 41, 4  # for the whole range, and again within so many errors of the peak
 SHARES = [f"{name}_fraction" for name in OUTLIERS]
 
@@ -113,8 +114,6 @@ def _named_values(settings: Settings) -> dict[str, float]:
 
 
 def _number(value: Any, name: str) -> float:
-    from astropy.units import Quantity
-
     quantity = Quantity(value)
     return float(quantity.to_value(unit_of(name)) if str(quantity.unit) else quantity)
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from astropy.table import Table
 
 from hpcgal.app.job import Job
 from hpcgal.inference.surface import Surface, first_points, search
 from hpcgal.io.results import Result
-from hpcgal.io.storage import writing
+from hpcgal.io.storage import partial_name, publish, writing
 from hpcgal.survey.catalogue import Catalogue
 from hpcgal.survey.comparison import compare
 from hpcgal.survey.data import Census, read_stars
@@ -101,15 +102,13 @@ def load_stars(settings: Settings, survey: Survey, job: Job) -> tuple[Catalogue,
     """Collective. A mock is saved in the run's folder, and read back like any other table."""
     data = settings.data
     if data.file is None:
-        with job.timed("mock"):
-            table = draw_mock(settings, job.ranks, job.device, job.reporter)
-
-        def save(file: Path) -> None:
-            with writing(file):
-                table.write(file, overwrite=True)
-
-        data = data.model_copy(update={"file": job.folder / MOCK_FILE})
-        job.ranks.on_root(lambda: save(job.folder / MOCK_FILE))
+        file = job.folder / MOCK_FILE
+        data = data.model_copy(update={"file": file})
+        # A resumed run keeps its mock, since another device might round its way to other stars.
+        if not job.ranks.on_root(file.exists):
+            with job.timed("mock"):
+                table = draw_mock(settings, job.ranks, job.device, job.reporter)
+                job.ranks.on_root(lambda: _save(table, file))
     data_sets = {"data": data} | {f"extra_data.{name}": extra for name, extra in settings.extra_data.items()}
     with job.timed("read"):
         stars, census = read_stars(data_sets, survey, job.ranks)
@@ -118,3 +117,9 @@ def load_stars(settings: Settings, survey: Survey, job: Job) -> tuple[Catalogue,
     for warning in census.warnings:
         job.reporter.warn(warning)
     return stars, census
+
+
+def _save(table: Table, file: Path) -> None:
+    with writing(file):
+        table.write(partial_name(file), format="fits", overwrite=True)
+        publish(file)

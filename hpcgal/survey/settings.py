@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import wraps
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -25,7 +26,15 @@ from hpcgal.app.settings import (
 MOST_SCANNED, MOST_VALUES = 6, 100
 LENGTHS, DISPERSIONS = (0.5, 30.0), (3.0, 300.0)  # the ranges of a disc's parameters, in kpc and km/s
 
-Function = ImportString[Callable[..., Any]]
+
+def _named(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Settings are stored with the names of their functions, which an interpolator or a partial lacks."""
+    if hasattr(function, "__qualname__"):
+        return function
+    return wraps(type(function), updated=())(lambda *values, **keywords: function(*values, **keywords))
+
+
+Function = Annotated[ImportString[Callable[..., Any]], AfterValidator(_named)]
 Magnitude = Annotated[float, in_unit("mag"), Field(ge=-30, le=50)]
 Length = Annotated[Kpc, Field(ge=LENGTHS[0], le=LENGTHS[1])]
 Dispersion = Annotated[KmS, Field(ge=DISPERSIONS[0], le=DISPERSIONS[1])]
