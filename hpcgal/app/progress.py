@@ -10,6 +10,8 @@ from typing import Protocol
 
 from rich.console import Console
 
+from hpcgal.runtime.launch import launched
+
 SECONDS_BETWEEN_LINES = 10
 
 
@@ -21,7 +23,11 @@ class Reporter:
     """Only the root rank speaks. Users' text is never read as markup."""
 
     def __init__(self, speaks: bool) -> None:
-        self.console = Console(quiet=not speaks, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        # Open MPI gives its ranks a terminal even when it writes to a batch log.
+        terminal = False if launched() > 1 else None
+        self.console = Console(
+            quiet=not speaks, force_terminal=terminal, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
         self.warnings: list[str] = []
 
     def say(self, text: str) -> None:

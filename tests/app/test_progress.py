@@ -21,3 +21,10 @@ def test_other_ranks_keep_their_warnings_in_silence(capsys):
     reporter.warn("twice")
     reporter.warn("twice")
     assert (reporter.warnings, capsys.readouterr().out) == (["twice"], "")
+
+
+def test_ranks_write_plain_lines_even_to_a_terminal(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert Reporter(speaks=True).console.is_terminal
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    assert not Reporter(speaks=True).console.is_terminal
