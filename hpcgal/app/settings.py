@@ -6,7 +6,7 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
     PrivateAttr,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -80,6 +81,14 @@ class Section(BaseModel):
                 hint = f"did you mean '{nearest[0]}'?" if nearest else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key '{key}'; {hint}")
         return table
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _take_choices_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[info.field_name or ""].annotation
+        choices = [word for part in (kind, *get_args(kind)) if get_origin(part) is Literal for word in get_args(part)]
+        spellings = {str(word).casefold(): word for word in choices}
+        return spellings.get(value.casefold(), value) if isinstance(value, str) else value
 
 
 class TableSection(Section):

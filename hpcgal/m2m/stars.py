@@ -20,6 +20,8 @@ def bin_stars(rows: Rows, v: np.ndarray, key: str, data: DataSet, warnings: list
     # A star with no distance is probably far, so the others' distances cannot stand for it.
     needed = [name for name in ("l", "b", "v", "v_error", "distance") if name in rows]
     complete = ~np.isnan([rows[name] for name in needed]).any(axis=0)
+    if not complete.any():
+        raise InputError(f"{rows.file}: no star has all of {', '.join(needed)}; remove a column that is empty")
     if not complete.all():
         where = rows.place(int(np.argmin(complete)))
         warnings.append(

@@ -118,3 +118,12 @@ def test_a_malformed_override_is_refused(read, override, message):
 def test_a_missing_input_is_named():
     with pytest.raises(InputError, match=r"nowhere\.toml: No such file"):
         m2m.Settings.of(Path("nowhere.toml"))
+
+
+def test_a_choice_may_be_in_any_letter_case(read):
+    settings = read('[data]\nframe = "Heliocentric"\nsource = "Mine"', "particles.potential=DIRECT")
+    assert (settings.data.frame, settings.data.source, settings.particles.potential) == (
+        "heliocentric",
+        "Mine",
+        "direct",
+    )

@@ -172,3 +172,14 @@ def test_any_text_is_read_or_refused_with_a_message(tmp_path_factory, text, colu
         assert "stars.csv" in str(error)
     else:
         assert len(rows) == len(rows["x"]) > 0
+
+
+@pytest.mark.parametrize("marker", ["#N/A", "#DIV/0!", "#NAME?"])
+@pytest.mark.parametrize("row", [0, 1, 2])
+def test_a_row_that_starts_with_a_spreadsheet_error_is_no_comment(tmp_path, marker, row):
+    cells = ["1", "2", "3"]
+    cells[row] = marker
+    text, wanted = "v,v_error\n" + "".join(f"{cell},5\n" for cell in cells), {"v": Column("km/s")}
+    with pytest.raises(InputError, match=f"line {row + 2}: v is"):
+        read(tmp_path, text, wanted)
+    assert np.flatnonzero(np.isnan(read(tmp_path, text, wanted, missing=[marker])["v"])).tolist() == [row]

@@ -15,6 +15,7 @@ _DECIMAL_COMMA = re.compile(r"(^|\s)[-+]?\d+,\d+(e[-+]?\d+)?\s|\s[-+]?\d+,\d+(e[
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _BRACKETS = r"\[[^\]]*\]|\([^)]*\)"
 _NAME_AND_UNIT = re.compile(rf'"([^"]*)"|((?:{_BRACKETS}|\S)+(?:\s+(?!{ABUNDANCE})(?:{_BRACKETS})(?!\S))?)')
+_SPREADSHEET_ERROR = re.compile(r" *#(N/A\b|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|NAME\?)")
 _RULE = re.compile(r"[-=+:\s,;|]*(---|===)[-=+:\s,;|]*")
 
 
@@ -28,7 +29,7 @@ class Layout:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip(" ").startswith("#")
+    return line.lstrip(" ").startswith("#") and not _SPREADSHEET_ERROR.match(line)
 
 
 def split(line: str, separator: str) -> list[str]:
