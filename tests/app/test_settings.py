@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import astropy.units as u
@@ -6,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcgal import m2m, nbody
+import hpcgal
+from hpcgal import m2m
 from hpcgal.app.examples import INPUTS
 from hpcgal.errors import InputError
 
@@ -34,7 +36,7 @@ def test_defaults_are_table_1_of_the_paper():
 
 @pytest.mark.parametrize("file", sorted(INPUTS.glob("*.toml")), ids=lambda file: file.stem)
 def test_shipped_inputs_are_valid_and_say_how_to_run_them(file):
-    method = nbody if file.stem.startswith("grow") else m2m
+    method = getattr(hpcgal, re.search(r"-m hpcgal\.(\w+)", file.read_text())[1])
     assert method.Settings.read(file).name == file.stem
     assert f"-m {method.__name__} inputs/{file.name}" in file.read_text(encoding="utf-8").splitlines()[1]
 
