@@ -10,11 +10,13 @@ from itertools import product
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
-from scipy.optimize import brentq, minimize
+from scipy.optimize import minimize
 
-DROP = 0.5  # of the log-likelihood at the ends of a 68% interval
+DROP, SHARE = 0.5, 0.6827  # a Gaussian's logarithm falls by the first at the ends of an interval that holds the second
+PROFILE_POINTS, PROFILE_REACH = 33, 4  # over a whole range, and again within so many errors of the peak
 TOLERANCE = 0.02  # of the surface's forecasts
 NEAR = 0.2  # standard errors; a point this close to a tried one teaches nothing
+RIVAL = 6  # a second peak that the surface puts within this of the first is tried too
 ROUNDS = 10
 
 
@@ -37,7 +39,7 @@ class Surface:
     def through(self, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Interpolate other quantities that are known at the same points, one row for each."""
         origin, metric = self.peak, np.linalg.inv(self.axes).T
-        spline = RBFInterpolator((self.points - origin) @ metric, values, kernel="cubic", degree=2)
+        spline = RBFInterpolator((self.points - origin) @ metric, values, kernel="quintic", degree=2)
         return lambda point: spline([(point - origin) @ metric])[0]
 
     def drop(self, point: np.ndarray) -> float:
@@ -57,32 +59,49 @@ class Surface:
         return self._highest(start, np.arange(len(start)) != index)
 
     @cached_property
+    def profiles(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each parameter, values over its range and around the peak, and the least drop at each."""
+        profiles, steps = [], np.linspace(0, 1, PROFILE_POINTS)
+        for index, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
+            near = self.peak[index] + PROFILE_REACH * (2 * steps - 1) * np.linalg.norm(self.axes[index])
+            grid = np.union1d(np.linspace(low, high, PROFILE_POINTS), np.clip(near, low, high))
+            profiles.append((grid, np.array([self.drop(self.ridge(index, value)) for value in grid])))
+        return profiles
+
+    @cached_property
     def intervals(self) -> np.ndarray:
-        """Low and high for each parameter, from its profile. An interval that the box cuts off ends at the box."""
-        # A second peak that is nearly as high widens the interval.
-        inside = np.vstack([self.peak, self.points[self.values > self.best - 0.9 * DROP]])
-        sides = (inside.min(axis=0), self.low), (inside.max(axis=0), self.high)
-        return np.array([[self._end(i, start[i], edge[i]) for start, edge in sides] for i in range(len(self.peak))])
+        """Low and high for each parameter. An interval that the box cuts off ends at the box.
+
+        It spans all that is within DROP of the peak, and reaches lower if it must to hold SHARE of the profile's area.
+        """
+        return np.array([self._interval(index) for index in range(len(self.peak))])
 
     def untried(self) -> list[np.ndarray]:
         """The points that the estimates and intervals rest on, but for those that are as good as tried."""
         ends = [self.ridge(index, end) for index, pair in enumerate(self.intervals) for end in pair]
-        # The ends of correlated parameters all lie along the ridge, and say nothing of its width.
-        across = [self.peak + sign * axis for axis in self.axes.T[1:] for sign in (-1, 1)]
+        # These fix the slope at the peak, and the width of the ridge along which correlated ends all lie.
+        across = [self.peak + step * axis for axis in self.axes.T for step in (-0.5, 0.5)]
+        rivals = [
+            self.ridge(index, grid[place])
+            for index, (grid, drops) in enumerate(self.profiles)
+            for place in 1 + np.flatnonzero(np.diff(np.sign(np.diff(drops))) > 0)
+            if drops[place] < RIVAL
+        ]
         known, metric = list(self.points), np.linalg.inv(self.axes).T
-        for point in np.clip([self.peak, *ends, *across], self.low, self.high):
+        for point in np.clip([self.peak, *ends, *across, *rivals], self.low, self.high):
             if np.linalg.norm((known - point) @ metric, axis=1).min() > NEAR:
                 known.append(point)
         return known[len(self.points) :]
 
-    def _end(self, index: int, start: float, edge: float) -> float:
-        def excess(value: float) -> float:
-            return self.drop(self.ridge(index, value)) - DROP
-
-        if excess(edge) <= 0:
-            return edge
-        start = start if excess(start) < 0 else self.peak[index]
-        return brentq(excess, start, edge, xtol=1e-4 * np.linalg.norm(self.axes[index]))
+    def _interval(self, index: int) -> tuple[float, float]:
+        grid, drops = self.profiles[index]
+        fine = np.linspace(0, len(grid) - 1, 200 * len(grid))
+        # The root of the drop is linear on each side of a Gaussian peak.
+        values, roots = (np.interp(fine, np.arange(len(grid)), known) for known in (grid, np.sqrt(drops.clip(0))))
+        area = np.exp(-(roots**2)) * np.gradient(values)
+        level = max(np.sqrt(DROP), np.quantile(roots, SHARE, weights=area, method="inverted_cdf"))
+        inside = values[roots <= level]
+        return inside[0], inside[-1]
 
     def _highest(self, start: np.ndarray, free: np.ndarray) -> np.ndarray:
         if not free.any():
@@ -116,9 +135,10 @@ class Surface:
 def first_points(grids: Sequence[Sequence[float]]) -> np.ndarray:
     """The points of a grid that leave its middle in at most two parameters, nearest first.
 
-    An axis of two values is a range, and gains its midpoint.
+    An axis of two values is a range, and is filled as finely as the number of parameters allows.
     """
-    axes = [np.linspace(grid[0], grid[1], 3) if len(grid) == 2 else np.array(grid, float) for grid in grids]
+    steps = {1: 9, 2: 5}.get(len(grids), 3)
+    axes = [np.linspace(grid[0], grid[1], steps) if len(grid) == 2 else np.array(grid, float) for grid in grids]
     middle = np.array([len(axis) // 2 for axis in axes])
     places = [place for place in product(*map(range, map(len, axes))) if np.count_nonzero(place - middle) <= 2]
     places.sort(key=lambda place: np.abs(place - middle).sum())

@@ -24,7 +24,6 @@ NOISY = 1 / 3  # of the statistical error
 MANY_OUTLIERS = 0.05
 FEW_STARS = 100
 LEAST_GAP, RARE_GAP = 0.01, 2.2  # a histogram's gap is a misfit if above the first, and above the second over √N
-PROFILE_POINTS, PROFILE_REACH = 41, 4  # for the whole range, and again within so many errors of the peak
 SHARES = [f"{name}_fraction" for name in OUTLIERS]
 
 
@@ -138,10 +137,9 @@ def _report_potential(found: Findings, names: list[str], surface: Surface, fits:
             found.notes[name] = "at the edge" if value in edges else "interval cut by the edge"
             cause = f"the best {name} is at" if value in edges else f"the interval of {name} reaches"
             found.warn(f"{cause} the edge of the scan, so it is only a limit; widen scan.{name}, or use more stars")
-        near = value + PROFILE_REACH * np.linspace(-1, 1, PROFILE_POINTS) * (high - low) / 2
-        grid = np.union1d(np.linspace(*edges, PROFILE_POINTS), np.clip(near, *edges))
+        grid, drops = surface.profiles[index]
         found.store(f"profile/{name}/value", grid, unit)
-        found.store(f"profile/{name}/ln_likelihood", [-surface.drop(surface.ridge(index, at)) for at in grid])
+        found.store(f"profile/{name}/ln_likelihood", -drops)
         found.store(f"scan/{name}", surface.points[:, index], unit)
     found.store("scan/ln_likelihood", surface.values)
     found.store("scan/numerical_error", np.linalg.norm(noise - surface.through(noise)(surface.peak), axis=1))

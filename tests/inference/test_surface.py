@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 from hpcgal.inference.surface import first_points, search
 
@@ -54,7 +55,8 @@ def test_a_tilt_moves_the_peak_as_the_slopes_foretell():
 def test_peaks_beyond_the_box_and_flat_surfaces_end_at_its_edge():
     beyond, _ = searched(lambda p: -((p[0] - 5) ** 2), [0, 1, 2, 3])
     assert beyond.peak[0] == beyond.intervals[0, 1] == 3
-    assert beyond.intervals[0, 0] == pytest.approx(5 - np.sqrt(4.5), abs=1e-3)
+    tail = norm(5, 0.5**0.5)
+    assert beyond.intervals[0, 0] == pytest.approx(tail.ppf((1 - 0.6827) * tail.cdf(3)), abs=0.01)
     flat, settled = searched(lambda p: 0.0, [0, 3], [1, 2])
     assert settled
     assert flat.intervals.tolist() == [[0, 3], [1, 2]]
@@ -62,10 +64,26 @@ def test_peaks_beyond_the_box_and_flat_surfaces_end_at_its_edge():
 
 def test_an_interval_holds_a_second_peak_that_is_nearly_as_high():
     surface, _ = searched(lambda p: 3 * np.cos(2 * np.pi * p[0]) - 0.1 * p[0], np.linspace(-0.5, 1.5, 17))
-    np.testing.assert_allclose(surface.intervals[0], [-0.094, 1.083], atol=0.01)
+    low, high = surface.intervals[0]
+    assert -0.15 < low < -0.093
+    assert 1.082 < high < 1.15
+
+
+def test_an_interval_takes_in_a_shoulder_that_holds_much_of_the_area():
+    def shouldered(x):
+        return 0.5 * norm.pdf(x, 0, 0.2) + 0.5 * norm.pdf(x, 0, 1)
+
+    surface, _ = searched(lambda p: np.log(shouldered(p[0])), np.linspace(-4, 4, 33))
+    ends = surface.intervals[0]
+    assert np.diff(0.5 * norm.cdf(ends, 0, 0.2) + 0.5 * norm.cdf(ends, 0, 1)) == pytest.approx(0.683, abs=0.015)
+
+
+def test_a_higher_peak_between_the_first_points_is_found():
+    surface, _ = searched(lambda p: 6 * np.cos(2 * np.pi * p[0] / 0.9) + 0.5 * p[0], np.linspace(-0.5, 1.5, 9))
+    assert surface.peak[0] == pytest.approx(0.902, abs=0.003)
 
 
 def test_first_points_are_a_whole_grid_in_two_parameters_and_fewer_in_more():
-    assert len(first_points([[1, 2, 3, 4], [5, 6]])) == 12
+    assert len(first_points([[1, 2, 3, 4], [5, 6]])) == 20
     assert len(first_points([[0, 1]] * 5)) == 51
     assert first_points([[1, 2, 3], [5, 6]])[0].tolist() == [2, 5.5]

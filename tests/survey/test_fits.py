@@ -179,7 +179,7 @@ def test_extra_data_are_more_stars_of_the_same_survey(fit, usual, tmp_path):
 
 
 def test_two_parameters_are_fitted_together(fit, usual):
-    found = fit(scan={HEIGHT: [0.1, 0.9], "disc_mass": [3e10, 1.3e11]}, df={"marginalise": True})
+    found = fit(scan={HEIGHT: [0.03, 0.3, 1], "disc_mass": [3e10, 8e10, 1.3e11]}, df={"marginalise": True})
     assert found.diagnostics["converged"]
     assert recovers(found.estimates[HEIGHT], 0.3)
     assert recovers(found.estimates["disc_mass"], 7e10)
@@ -242,7 +242,7 @@ def test_table_3_on_the_reference_catalogue(fit, shared):
     """Without line-of-sight velocities our errors exceed the paper's; docs/survey.md checks those against mocks."""
     exact = {"exact": True, "columns": {name: f"true_{name}" for name in MEASURED}}
     qualities = exact, {}, {"ignore": ["radial_velocity"]}, {"ignore": ["radial_velocity", "parallax"]}
-    base = {"scan": {"z_d": [0.2, 0.4]}, "sampling": {"incomplete_points": 64, "volume_points": 2**19}}
+    base = {"scan": {"z_d": [0.2, 0.3, 0.4]}, "sampling": {"incomplete_points": 64, "volume_points": 2**19}}
     results = [fit(base=base, data=data | {"file": shared / "reference/survey_mock.csv"}) for data in qualities]
     for found, papers_noise in zip(results, (0.002, 0.006, 0.012, 0.017), strict=True):
         assert recovers(found.estimates["z_d"], 0.3)

@@ -18,6 +18,8 @@ QUALITIES = {
     "astrometry": ("data.ignore=radial_velocity",),
     "motions": ("data.ignore=['radial_velocity', 'parallax']",),
 }
+INPUT_OF = {"R_d": "survey_length", "z_d": "survey"}
+HEIGHTS = {"R_d": 0.3, "z_d": [0.08, 0.2, 0.3, 0.45, 0.8]}
 TITLES = {"exact": "Exact data", "full": "μ, ϖ and v∥", "astrometry": "μ and ϖ", "motions": "μ alone"}
 
 
@@ -39,31 +41,32 @@ def survey_noise(scratch: str, file: str, quality: str, seeds: str = "12") -> No
     )
 
 
-def survey_coverage(scratch: str, quality: str = "full", stars: str = "2000", mocks: str = "60") -> None:
-    """Fit z_d to many mocks, each with its own seed, and count the intervals that hold the truth."""
-    fixed = (f"mock.count={stars}", "scan.z_d=[0.08, 0.2, 0.3, 0.45, 0.8]", *QUALITIES[quality])
+def survey_coverage(
+    scratch: str, quality: str = "full", stars: str = "2000", mocks: str = "60", name: str = "z_d"
+) -> None:
+    """Fit z_d or R_d to many mocks, each with its own seed, and count the intervals that hold the truth."""
+    fixed = (f"mock.count={stars}", f"scan.z_d={HEIGHTS[name]}", *QUALITIES[quality])
     fixed += ("sampling.incomplete_points=64", f"sampling.volume_points={25 * int(stars)}")
-    results = [fit(survey, scratch, "survey", *fixed, f"seed={1000 + n}") for n in range(int(mocks))]
-    value, low, high, _ = _in_pc(results, "z_d")
+    results = [fit(survey, scratch, INPUT_OF[name], *fixed, f"seed={1000 + n}") for n in range(int(mocks))]
+    value, low, high, _ = _in_pc(results, name)
     bias_error = value.std(ddof=1) / np.sqrt(len(value))
     margin = np.sqrt(0.68 * 0.32 / len(value))
     flagged = sum(bool(result.diagnostics["warnings"]) for result in results)
     say(
-        f"{quality}, {mocks} mocks of {stars} stars: z_d = {value.mean():.1f} ± {bias_error:.1f} "
+        f"{quality}, {mocks} mocks of {stars} stars: {name} = {value.mean():.1f} ± {bias_error:.1f} "
         f"pc, scatter {value.std(ddof=1):.1f} pc, mean error {(high - low).mean() / 2:.1f} pc; {flagged} with a warning"
     )
-    for name, truth in results[0].diagnostics["truth"].items():
-        if truth and results[0].estimates[name].low is not None:
-            held = np.mean([result.estimates[name].low < truth < result.estimates[name].high for result in results])
-            say(f"  {name}: {held:.0%} of the intervals hold the truth (68% ± {margin:.0%})")
+    for key, truth in results[0].diagnostics["truth"].items():
+        if truth and results[0].estimates[key].low is not None:
+            held = np.mean([result.estimates[key].low < truth < result.estimates[key].high for result in results])
+            say(f"  {key}: {held:.0%} of the intervals hold the truth (68% ± {margin:.0%})")
 
 
 def survey_figure(scratch: str, file: str, picture: str = "survey_scans.png") -> None:
     """The paper's Figures 9 and 10, from a mock FILE with true_* columns."""
-    inputs = {"R_d": "survey_length", "z_d": "survey"}
     results = {
         (name, quality): fit(survey, scratch, source, f"data.file={file}", *overrides)
-        for name, source in inputs.items()
+        for name, source in INPUT_OF.items()
         for quality, overrides in QUALITIES.items()
     }
     for (name, quality), result in results.items():
@@ -81,14 +84,14 @@ def survey_figure(scratch: str, file: str, picture: str = "survey_scans.png") ->
     noisy = {name: [redrawn(name, value, seed) for seed, value in enumerate(grid)] for name, grid in grids.items()}
 
     def draw() -> None:
-        with figure(Path(picture), 2, 5, (12.5, 4.8)) as axes:
+        with figure(Path(picture), 2, 5, (11, 4.2)) as axes:
             for row, (name, grid) in zip(axes, grids.items(), strict=True):
                 for panel, quality in zip(row, QUALITIES, strict=False):
                     draw_profile(panel, results[name, quality], name)
                     panel.axvline(grid[2], color="C3", ls="--", lw=1)
                 row[-1].plot(grid, np.array(noisy[name]) - noisy[name][2], "k.")
                 row[-1].set_xlabel(row[0].get_xlabel())
-            for panel, title in zip(axes[0], [*TITLES.values(), "Exact, with points redrawn"], strict=True):
+            for panel, title in zip(axes[0], [*TITLES.values(), "Points redrawn"], strict=True):
                 panel.set_title(title)
 
     world().on_root(draw)
