@@ -1,0 +1,65 @@
+"""Actions of a point, refined from the Stäckel estimate until their torus passes through it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpcgal.actions.staeckel import StaeckelActions
+from hpcgal.actions.tori.library import TorusStatus, fit_all
+from hpcgal.actions.tori.mapping import find_offsets
+from hpcgal.potentials.base import Potential
+from hpcgal.quantities import has_unit, like, plain
+from hpcgal.runtime.devices import CPU
+
+MOST_TORI = 8  # for each star
+MOST_TERMS, BATCH = 400, 500
+CLOSE = 10  # tolerances: the offset from a torus at which one more first-order step is all that is needed
+
+
+class Refined(NamedTuple):
+    """`actions` are NaN unless `status`, a `TorusStatus`, is OK. `error` is that of the last torus."""
+
+    actions: Any
+    status: np.ndarray
+    error: np.ndarray
+
+
+class RefinedActions:
+    """Called like `StaeckelActions`. A star that no torus within `tolerance` passes through has NaN."""
+
+    def __init__(self, potential: Potential, tolerance: float = 2e-4) -> None:
+        self.potential, self.tolerance, self._estimate = potential, tolerance, StaeckelActions(potential)
+
+    def __call__(self, xv: Any, v: Any = None) -> Any:
+        return self.find(xv, v).actions
+
+    def find(self, xv: Any, v: Any = None) -> Refined:
+        estimate = plain(self._estimate(xv, v), "kpc km/s", "actions")
+        parts = [plain(xv, "kpc", "xv")] if v is None else [plain(xv, "kpc", "x"), plain(v, "km/s", "v")]
+        x, y, z, v_x, v_y, v_z = np.concatenate(parts, axis=-1).reshape(-1, 6).T
+        with np.errstate(all="ignore"):
+            stars = np.array([np.hypot(x, y), z, (x * v_x + y * v_y) / np.hypot(x, y), v_z])
+        actions, shape = estimate.reshape(-1, 3).copy(), estimate.shape[:-1]
+        status, error = np.full(len(z), TorusStatus.FAILED, np.int32), np.full(len(z), np.nan)
+        for start in range(0, len(z), BATCH):
+            rows = slice(start, start + BATCH)
+            self._refine(stars[:, rows], actions[rows], status[rows], error[rows])
+        actions[status != TorusStatus.OK] = np.nan
+        actions = like(xv if has_unit(xv) else v, actions.reshape(*shape, 3), "kpc km/s")
+        return Refined(actions, status.reshape(shape), error.reshape(shape))
+
+    def _refine(self, stars: np.ndarray, actions: np.ndarray, status: np.ndarray, error: np.ndarray) -> None:
+        left = np.flatnonzero(np.isfinite(actions).all(axis=1))
+        for _ in range(MOST_TORI):
+            tori = fit_all(self.potential, actions[left], self.tolerance, MOST_TERMS, np.float64)
+            offsets = np.empty((2, len(left)))
+            # An inexact torus still points the way, perhaps out of a resonance.
+            find_offsets(CPU, len(left), tori.accepting(np.inf), np.ascontiguousarray(stars[:, left]), offsets)
+            before, rates = tori.actions[:, :2], tori.frequencies[:, :2]
+            actions[left, :2], error[left] = np.maximum(before + offsets.T, before / 4), tori.error
+            heat = np.maximum((before * rates).sum(axis=1), 1e-12 * np.abs(tori.energy))
+            is_close = (np.abs(offsets.T) * rates).sum(axis=1) <= CLOSE * self.tolerance * heat
+            status[left[is_close]] = tori.status[is_close]
+            left = left[~is_close & np.isfinite(offsets).all(axis=0)]
