@@ -106,7 +106,10 @@ def checked_actions(actions: Any) -> np.ndarray:
     return rows
 
 
-def fit_all(potential: Potential, actions: np.ndarray, tolerance: float, most_terms: int, real: type) -> Tori:
+def fit_all(
+    potential: Potential, actions: np.ndarray, tolerance: float, most_terms: int, real: type, aims: Any = 1
+) -> Tori:
+    """Each fit strives for its `aims` times the tolerance, though the tolerance is enough."""
     if not isinstance(potential, Potential):
         raise InputError("potential: must be a Potential; `Wrapped` makes one from a function")
     tolerance = number(tolerance, "", "tolerance")
@@ -115,17 +118,23 @@ def fit_all(potential: Potential, actions: np.ndarray, tolerance: float, most_te
     if not isinstance(most_terms, int | np.integer) or most_terms < FIRST[0] * FIRST[1]:
         raise InputError(f"most_terms: must be a whole number, {FIRST[0] * FIRST[1]} or more (given: {most_terms!r})")
     count, cells = len(actions), table_of(potential)
-    error, energy, frequencies, bounds, focal2 = (np.full((count, *shape), np.nan) for shape in ((), (), (3,), (3,), ()))
+    error, energy, frequencies, bounds, focal2 = (
+        np.full((count, *shape), np.nan) for shape in ((), (), (3,), (3,), ())
+    )
     tori = Tori(
         np.array(actions, order="C"),
         np.full(count, TorusStatus.FAILED, np.int32),
-        error, energy, frequencies, bounds, focal2,
+        error,
+        energy,
+        frequencies,
+        bounds,
+        focal2,
         np.zeros((count, 2), np.int32),
         np.zeros((count, 4, most_terms, 2), real),
     )
     with np.errstate(all="ignore"):  # a trial that folds is NaN, and is turned down
-        for k, row in enumerate(actions):
-            if row[2] != 0 and (fit := Fitter(cells, row, tolerance).run(most_terms)):
+        for k, (row, aim) in enumerate(zip(actions, np.ones(count) * aims, strict=True)):
+            if row[2] != 0 and (fit := Fitter(cells, row, float(aim) * tolerance).run(most_terms)):
                 _store(tori, k, fit, tolerance)
     return tori
 

@@ -218,8 +218,8 @@ def find_offsets(i: int, tori: Tori, stars: Array, out: Array) -> None:
     p_s = stars[2, i] * cos + stars[3, i] * s * sin / major
     p_tau = (ONE + cos) * (stars[3, i] * major * cos - stars[2, i] * s * sin)
     peak_x, peak_y = _peak_momenta(tori, k)
-    sin_alpha = (chart.s_x * p_s + chart.tau_x * p_tau) / peak_x
-    cos_beta = (chart.s_y * p_s + chart.tau_y * p_tau) / peak_y
+    sin_alpha = (chart.s_x * p_s + chart.tau_x * p_tau) / peak_x + NO_ACTION  # gives the very centre a phase
+    cos_beta = (chart.s_y * p_s + chart.tau_y * p_tau) / peak_y + NO_ACTION
 
     # The oscillators' own actions differ from the torus's by the transposed Jacobian of the angles times the offset.
     radial, vertical = root(x * x + sin_alpha * sin_alpha), root(y * y + cos_beta * cos_beta)

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcgal.actions.staeckel import StaeckelActions
-from hpcgal.actions.tori.library import TorusStatus, fit_all
+from hpcgal.actions.tori.library import TOLERANCE, TorusStatus, fit_all
 from hpcgal.actions.tori.mapping import find_offsets
-from hpcgal.potentials.base import Potential
+from hpcgal.potentials.base import Potential, over
 from hpcgal.quantities import has_unit, like, plain
 from hpcgal.runtime.devices import CPU
 
 MOST_TORI = 8  # for each star
-MOST_TERMS, BATCH = 400, 500
-CLOSE = 10  # tolerances: the offset from a torus at which one more first-order step is all that is needed
+MOST_TERMS, BATCH = 150, 500
+AIM, LEAST_AIM = 0.1, 0.002  # tolerances
+CLOSE = 0.02  # of each action: the offset from a torus at which a last, first-order step is enough
 
 
 class Refined(NamedTuple):
@@ -29,7 +30,7 @@ class Refined(NamedTuple):
 class RefinedActions:
     """Called like `StaeckelActions`. A star that no torus within `tolerance` passes through has NaN."""
 
-    def __init__(self, potential: Potential, tolerance: float = 2e-4) -> None:
+    def __init__(self, potential: Potential, tolerance: float = TOLERANCE) -> None:
         self.potential, self.tolerance, self._estimate = potential, tolerance, StaeckelActions(potential)
 
     def __call__(self, xv: Any, v: Any = None) -> Any:
@@ -53,13 +54,16 @@ class RefinedActions:
     def _refine(self, stars: np.ndarray, actions: np.ndarray, status: np.ndarray, error: np.ndarray) -> None:
         left = np.flatnonzero(np.isfinite(actions).all(axis=1))
         for _ in range(MOST_TORI):
-            tori = fit_all(self.potential, actions[left], self.tolerance, MOST_TERMS, np.float64)
+            # The energy's scatter is an error in either action, which weighs most on the smaller.
+            pairs = actions[left, :2]
+            aims = np.maximum(AIM * over(pairs.min(axis=1), pairs.sum(axis=1)), LEAST_AIM)
+            tori = fit_all(self.potential, actions[left], self.tolerance, MOST_TERMS, np.float64, aims)
             offsets = np.empty((2, len(left)))
             # An inexact torus still points the way, perhaps out of a resonance.
             find_offsets(CPU, len(left), tori.accepting(np.inf), np.ascontiguousarray(stars[:, left]), offsets)
             before, rates = tori.actions[:, :2], tori.frequencies[:, :2]
             actions[left, :2], error[left] = np.maximum(before + offsets.T, before / 4), tori.error
-            heat = np.maximum((before * rates).sum(axis=1), 1e-12 * np.abs(tori.energy))
-            is_close = (np.abs(offsets.T) * rates).sum(axis=1) <= CLOSE * self.tolerance * heat
+            noise = np.maximum(tori.error * (before * rates).sum(axis=1), 1e-12 * np.abs(tori.energy))
+            is_close = (np.abs(offsets.T) <= CLOSE * before + noise[:, None] / rates).all(axis=1)
             status[left[is_close]] = tori.status[is_close]
             left = left[~is_close & np.isfinite(offsets).all(axis=0)]
