@@ -70,6 +70,8 @@ def run_job(
             claim = ranks.on_root(lambda: held.enter_context(folder))
             if not ranks.on_root(lambda: _prepare(claim.folder, method, settings, resume, merged, reporter)):
                 return ranks.on_root(lambda: _show(load(claim.folder), reporter))
+            for part in ranks.on_root(lambda: [part for part in merged if not part.exists()]):
+                reporter.warn(f"there is no part {part}, so its points are fitted here")
             try_out(ranks, claim.folder / CHECKPOINTS)
             checkpoints = Checkpoints(claim, settings.checkpoint, signals, merged)
             job = Job(ranks, chosen, reporter, claim.folder, checkpoints)
@@ -101,13 +103,13 @@ def _prepare(
 ) -> bool:
     """Check what is stored against the settings, and record them. Returns whether there is work to do."""
     physics = Physics(method, settings)
-    for part in merged:
+    # A part that was cancelled, or failed at once, leaves no folder.
+    for part in [part for part in merged if part.exists()] or merged:
         physics.require_match(part, merging=True)
     if (folder / RECORD).exists():
         longer = physics.require_match(folder)
         if is_finished(folder):
-            failed = any(any(run.glob(f"{CHECKPOINTS}/*.failed")) for run in (folder, *merged))
-            if not (longer or (failed and settings.checkpoint.retry_failed)):
+            if not (longer or (settings.checkpoint.retry_failed and load(folder).diagnostics.get("failed_points"))):
                 reporter.say(f"The run in {folder} has already finished.")
                 return False
             reporter.say(f"The result so far is kept in {set_result_aside(folder)}.")

@@ -11,12 +11,13 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from hpcgal.app.output import RECORD
-from hpcgal.app.settings import RunSettings
+from hpcgal.app.settings import RunSettings, Section
 from hpcgal.errors import InputError
 from hpcgal.io.checkpoints import FORMAT
 from hpcgal.io.storage import write_text
 
 BLOCK, BLOCKS = 2**20, 256  # of a larger file, this many evenly spread blocks stand for the whole
+UNORDERED = (".columns", ".units")
 PART_KEYS = ("scan.part", "scan.parts")
 
 
@@ -85,7 +86,12 @@ def _flatten(value: Any, key: str = "", is_default: bool = False) -> Iterator[tu
             member = getattr(value, name)
             default = not field.is_required() and member == field.get_default(call_default_factory=True)
             yield from _flatten(member, prefix + name, default)
+        for number, file in enumerate(value.further_files() if isinstance(value, Section) else (), start=1):
+            yield from _flatten(file, f"{prefix}file, piece {number}")
     elif isinstance(value, dict):
+        # Stored arrays follow the order of data sets and of parameters.
+        if len(value) > 1 and not key.endswith(UNORDERED):
+            yield f"the order of {key}", list(value), False
         for name, member in value.items():
             yield from _flatten(member, f"{prefix}{name}")
     elif isinstance(value, list | tuple) and any(isinstance(member, BaseModel | dict | Path) for member in value):

@@ -72,6 +72,10 @@ class Section(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
+    def further_files(self) -> list[Path]:
+        """Files that this section reads but does not name, on which a resumed run depends too."""
+        return []
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:

@@ -96,6 +96,18 @@ def share_snapshot(source: TableSource, ranks: Ranks, types: Sequence[int] | Non
     return Snapshot(rows[:, :6], rows[:, 6], ranks.share(total).start, total)
 
 
+def pieces_of(file: Path) -> list[Path]:
+    if not _is_gadget(file):
+        return []
+    with reading(file), h5py.File(file) as root:
+        return _pieces(file, root)
+
+
+def snapshot_time(file: Path) -> float:
+    with h5py.File(file) as root:
+        return float(root["Header"].attrs["Time"])
+
+
 def _is_gadget(file: Path) -> bool:
     with reading(file):
         if not is_hdf5(file):

@@ -1,5 +1,6 @@
 """The input file of `hpcgal.nbody`. See docs/nbody.md."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -45,6 +46,11 @@ class SnapshotSource(TableSection):
     types: Annotated[list[int], OneOrMany] | None = None
     pattern_speed: PatternSpeed | None = None
     potential: Literal["mesh", "direct"] = "mesh"
+
+    def further_files(self) -> list[Path]:
+        from hpcgal.io.snapshots import pieces_of
+
+        return pieces_of(self.file) if self.file and self.file.is_file() else []
 
 
 class Disc(Section):

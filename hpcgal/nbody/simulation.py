@@ -12,6 +12,7 @@ from hpcgal.io.checkpoints import State
 from hpcgal.io.parallel import Slices
 from hpcgal.io.results import Estimate, Result
 from hpcgal.io.snapshot_writer import write_snapshot
+from hpcgal.io.snapshots import snapshot_time
 from hpcgal.nbody.bar import WEAKEST_BAR, Bar, mean_pattern_speed, measure_bar
 from hpcgal.nbody.disc import disc_moments, sample_disc
 from hpcgal.nbody.gravity import Gravity
@@ -111,12 +112,16 @@ def simulate(settings: Settings, job: Job) -> Result:
     def save_others() -> None:
         _save(simulation, job, OTHERS, range(kept, count), compact=False)
 
+    def step_of_others() -> int:
+        file = job.folder / OTHERS
+        return round(snapshot_time(file) / MYR / simulation.step_myr) if file.exists() else 0
+
     done, stored = job.checkpoints.latest(SERIES, job.ranks)
     if stored:
         simulation.restore(stored, is_recorded)
     del stored
     # A run that is lengthened only a little is already past the time for the other particles.
-    late = 0 < others_step <= done and not job.ranks.on_root((job.folder / OTHERS).exists)
+    late = 0 < others_step <= done and job.ranks.on_root(step_of_others) < others_step
     if (late or is_recorded(done)) and done * simulation.step_myr not in simulation.times:
         simulation.record(done)
     if late:

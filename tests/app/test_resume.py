@@ -16,9 +16,11 @@ import hpcgal
 from hpcgal.app.checkpoints import Checkpoints
 from hpcgal.app.output import claim_folder
 from hpcgal.errors import InputError, Stopped, StorageError
+from hpcgal.io.snapshots import snapshot_time
 from hpcgal.m2m.data import SHIPPED_MOCK
 from hpcgal.m2m.model import Models
 from hpcgal.m2m.scan import Group
+from hpcgal.units import MYR
 from tests.helpers import ALONE
 from tests.runtime import small_runs
 from tests.runtime.small_runs import assert_identical
@@ -128,6 +130,25 @@ def test_a_file_counts_by_its_contents_not_its_place(runs):
         runs["scan"]("run", resume=True, data=data("there.ecsv"))
 
 
+def test_data_sets_in_another_order_are_refused(runs):
+    data = {"file": SHIPPED_MOCK, "frame": "galactocentric"}
+    stop(runs["scan"], extra_data={"a": data, "b": data})
+    with pytest.raises(InputError, match="the order of extra_data was"):
+        runs["scan"]("run", resume=True, extra_data={"b": data, "a": data})
+
+
+def test_every_piece_of_a_snapshot_counts(small_bar):
+    for piece in (0, 1):
+        with h5py.File(shutil.copy(small_bar, f"s.{piece}.hdf5"), "r+") as file:
+            file["Header"].attrs["NumFilesPerSnapshot"] = 2
+    scan = partial(small_runs.run, "scan", particles={"file": "s.0.hdf5"})
+    stop(scan)
+    with h5py.File("s.1.hdf5", "r+") as file:
+        file["PartType2/Velocities"][0, 0] = 1
+    with pytest.raises(InputError, match=r"particles\.file, piece 2 has other contents"):
+        scan("run", resume=True)
+
+
 def test_a_key_that_the_stored_run_did_not_know_may_only_have_its_default(runs):
     stop(runs["scan"])
     record = json.loads(Path("run/physics.json").read_text())
@@ -152,12 +173,13 @@ def test_a_lengthened_run_equals_one_that_was_long_from_the_start(runs, name, sh
     np.testing.assert_array_equal(hpcgal.load("run/earlier-1").arrays["history/time"], times)
 
 
-def test_a_disc_lengthened_only_a_little_still_writes_its_other_particles(runs):
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_disc_lengthened_only_a_little_writes_its_other_particles_anew(runs, finished):
     snapshot = {"count": 1000, "others_before": 3}
-    runs["disc"]("run", snapshot=snapshot)
+    runs["disc"]("run", snapshot=snapshot) if finished else stop(runs["disc"], 5, snapshot=snapshot)
     result = runs["disc"]("run", resume=True, snapshot=snapshot, evolution={"duration": 0.007})
     assert "other_particles.hdf5 is only 2 Myr before the end" in result.diagnostics["warnings"]
-    assert Path("run/other_particles.hdf5").exists()
+    assert snapshot_time(Path("run/other_particles.hdf5")) == pytest.approx(5 * MYR)
 
 
 @pytest.fixture
@@ -193,6 +215,17 @@ def test_a_failed_point_is_kept_with_its_reason_and_retried_only_on_request(runs
     assert_identical(retried, scan("whole"))
 
 
+def test_a_merge_takes_up_a_point_that_its_part_has_retried(runs, failing):
+    retry = {"resume": True, "checkpoint": {"retry_failed": True}}
+    part = partial(runs["scan"], "part", scan=THREE_SPEEDS | {"part": 1, "parts": 1})
+    merge = partial(runs["scan"], "all", scan=THREE_SPEEDS, merge=["part"])
+    part()
+    assert merge().arrays["scan/pattern_speed"].tolist() == [30, 45]
+    failing.speeds = set()
+    part(**retry)
+    assert merge(**retry).arrays["scan/pattern_speed"].tolist() == [30, 36, 45]
+
+
 def test_a_scan_that_fails_everywhere_is_an_error_and_frees_its_folder(runs, failing):
     failing.speeds = {30, 45}
     with pytest.raises(InputError, match="no pattern speed could be fitted"):
@@ -204,7 +237,7 @@ def test_merged_parts_give_the_whole_scan_with_no_more_work(runs, unbroken, monk
     for part in (1, 2):
         result = runs["scan"](f"part{part}", scan={"part": part, "parts": 2})
         assert result.arrays["scan/pattern_speed"].tolist() == [(30, 45)[part - 1]]
-    assert_identical(runs["scan"]("one_missing", merge=["part2"]), unbroken["scan"])
+    assert_identical(runs["scan"]("one_missing", merge=["cancelled", "part2"]), unbroken["scan"])
     monkeypatch.delattr(Models, "update")
     assert_identical(runs["scan"]("all", merge=["part1", "part2"]), unbroken["scan"])
     with pytest.raises(InputError, match=r"cannot merge part1 with other physics: seed"):
