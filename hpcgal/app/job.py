@@ -70,8 +70,8 @@ def run_job(
             claim = ranks.on_root(lambda: held.enter_context(folder))
             if not ranks.on_root(lambda: _prepare(claim.folder, method, settings, resume, merged, reporter)):
                 return ranks.on_root(lambda: _show(load(claim.folder), reporter))
-            for part in ranks.on_root(lambda: [part for part in merged if not part.exists()]):
-                reporter.warn(f"there is no part {part}, so its points are fitted here")
+            for absent in ranks.on_root(lambda: [part for part in merged if not part.exists()]):
+                reporter.warn(f"there is no part {absent}, so its points are fitted here")
             try_out(ranks, claim.folder / CHECKPOINTS)
             checkpoints = Checkpoints(claim, settings.checkpoint, signals, merged)
             job = Job(ranks, chosen, reporter, claim.folder, checkpoints)
