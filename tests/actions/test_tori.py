@@ -167,6 +167,12 @@ def test_a_torus_near_the_centre_reports_its_true_error(actions):
     assert scatter < 1.3 * torus.error <= 1.3e-3
 
 
+@pytest.mark.parametrize("actions", [(57, 302, 35), (115, 683, -18), (579, 857, 21)])
+def test_orbits_that_graze_the_axis_are_fitted(exact_finder, actions):
+    found = exact_finder(Torus(exact_finder.potential, actions)(ANGLES[:30]))
+    np.testing.assert_allclose(found, np.tile(actions, (30, 1)), atol=5e-3 * sum(actions[:2]))
+
+
 def test_a_resonant_torus_says_so_and_gives_nothing():
     torus = Torus(GALAXY, RESONANT, 1e-4)
     assert torus.status == TorusStatus.INEXACT

@@ -56,7 +56,7 @@ def report(name: str, building: float, mapping: float, scatters: list[float]) ->
     median, high = np.nanpercentile(scatters, [50, 90])
     print(
         f"{name}: {1e3 * building:.2f} ms a torus, {1e6 * mapping:.2f} µs a point; "
-        f"scatter {median:.1e} (median), {high:.1e} (90%); {np.isnan(scatters).sum()} of {len(scatters)} refused"
+        f"scatter {median:.1e} (median), {high:.1e} (90%); {np.isnan(scatters).sum()} of {len(scatters)} gave no points"
     )
 
 

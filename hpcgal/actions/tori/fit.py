@@ -21,6 +21,8 @@ LEAST_ACTION = 1e-9  # of J_r + J_z + |L_z|; a smaller one would be lost in the 
 THINNEST = 0.1  # the least J_r/J_z that is fitted, in tolerances
 MARGIN = 0.05  # of the orbit's extent, for its bulges between the checked points
 LOPSIDED = 0.03  # the ratio of actions below which the weaker oscillation is given extra weight
+CLEAR = 0.3  # the least |L_z|/(J_r + J_z) at which the first guess is trusted
+USELESS = 0.1  # an error at which a fit is no longer worth reporting
 MOST_STEPS = 30
 FIRST_DAMPING, LEAST_DAMPING = 1e-3, 1e-7
 ANGLE_DAMPINGS = (1e-7, 1e-4, 1e-2)  # near a resonance, the angles fold unless they are held back
@@ -53,11 +55,21 @@ class Fitter:
         self.given[:2] = np.maximum(actions[:2], LEAST_ACTION * np.abs(actions).sum())
         self.given[0] = max(self.given[0], THINNEST * tolerance * actions[1])
         self.gain = LOPSIDED * float(self.given[:2].max() / self.given[:2].min())
+        self.has_top = False
         self.damping, self.energies = FIRST_DAMPING, (math.nan, math.nan)  # J_r Ω_r and J_z Ω_z, roughly
 
     def run(self, most_terms: int) -> Fit | None:
         """The first torus that meets the tolerance, or else the best that is regular."""
-        first = self.first_shape()
+        guessed, fits = self.guessed_shape(), []
+        if abs(self.given[2]) < CLEAR * self.given[:2].sum():
+            self.has_top = True
+            fits.append(self.fit_from(self.approached_shape(), most_terms))
+            self.has_top, self.damping = False, FIRST_DAMPING
+        if not any(fit and fit.error <= self.tolerance for fit in fits):
+            fits.append(self.fit_from(guessed, most_terms))
+        return _best(fits)
+
+    def fit_from(self, first: np.ndarray, most_terms: int) -> Fit | None:
         trial, stalls, least, stages = self.linearise(first), 0, math.inf, []
         while trial is not None:
             trial = self.descend(trial)
@@ -72,7 +84,7 @@ class Fitter:
                 stalls, least = 0 if left < 0.8 * least else stalls + 1, min(least, left)
             shape = self.grown(trial.shape, power, most_terms) if stalls < 2 else None
             trial = None if shape is None else self.unfolded(shape, first)
-        return min(filter(None, (self.finish(*stage) for stage in stages)), key=lambda fit: fit.error, default=None)
+        return _best([self.finish(*stage) for stage in stages])
 
     def unfolded(self, shape: np.ndarray, first: np.ndarray) -> Trial | None:
         """If the shape folds on its new grid, it is drawn back towards the first guess."""
@@ -99,7 +111,18 @@ class Fitter:
         weak *= max(gain * self.tolerance, 1)
         return power, weak_error
 
-    def first_shape(self) -> np.ndarray:
+    def approached_shape(self) -> np.ndarray:
+        """From an orbit that keeps clear of the axis, which is tilted by steps."""
+        _, J_z, L_z, focal2 = self.given
+        for step, momentum in enumerate(np.geomspace(CLEAR * self.given[:2].sum(), abs(L_z), 5, endpoint=False)):
+            self.given[1:3] = max(J_z + abs(L_z) - momentum, J_z / 2), momentum
+            if step == 0:
+                shape, self.given[3] = self.guessed_shape(), focal2
+            shape = self.descend(trial).shape if (trial := self.linearise(shape)) else shape
+        self.given[1:3] = J_z, L_z
+        return shape
+
+    def guessed_shape(self) -> np.ndarray:
         found = np.empty((1, 5))
         guess(CPU, 1, self.given[None, :3], self.cells, found)
         self.given[3], inner, middle, outer, top = found[0].tolist()
@@ -113,7 +136,7 @@ class Fitter:
         return points
 
     def linearise(self, shape: np.ndarray, to_beat: float = math.inf) -> Trial | None:
-        grid = fitting_grid(*shape.shape[1::-1])
+        grid = fitting_grid(shape.shape[1], len(shape), self.has_top)
         system = np.empty((grid.count, shape.size + 5))
         points = self.evaluate(shape, grid, grid.basis, system)
         residual = points[ENERGY] - points[ENERGY].sum() / grid.count
@@ -188,7 +211,7 @@ class Fitter:
 
     def finish(self, trial: Trial, fine: Grid, points: np.ndarray, weak_error: float) -> Fit | None:
         """Add the angles, θ = ∂W/∂J, from the way in which the shape changes with the actions."""
-        grid = fitting_grid(*trial.shape.shape[1::-1])
+        grid = fitting_grid(trial.shape.shape[1], len(trial.shape), self.has_top)
         value, (p_s, p_tau), (left, right) = grid.basis[:, 0], trial.points[MOMENTA], grid.angle_projection
         if self.gain > 1:  # the angles need no weights, being all of one size
             trial = trial._replace(products=trial.system.T @ trial.system)
@@ -222,6 +245,10 @@ class Fitter:
         bounds = max(inner - MARGIN * (outer - inner), 0), outer + MARGIN * (outer - inner), (1 + MARGIN) * height
         error = max(scatter / scale, weak_error, unevenness)
         return Fit(terms, self.given[3], energy - excess, frequencies, error, bounds)
+
+
+def _best(fits: list[Fit | None]) -> Fit | None:
+    return min((fit for fit in fits if fit and fit.error < USELESS), key=lambda fit: fit.error, default=None)
 
 
 def _narrow(terms: np.ndarray, radial: float, vertical: float) -> None:

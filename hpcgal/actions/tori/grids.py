@@ -60,8 +60,9 @@ class Grid:
 
 
 @lru_cache(maxsize=48)
-def fitting_grid(radial: int, vertical: int) -> Grid:
-    return Grid(radial, vertical, radial + radial // 4 + 2, 2 * (vertical + vertical // 4 + 1))
+def fitting_grid(radial: int, vertical: int, has_top: bool = False) -> Grid:
+    """An odd count in β puts points on the orbit's top, which stops a fit from pushing that through the axis."""
+    return Grid(radial, vertical, radial + radial // 4 + 2, 2 * (vertical + vertical // 4 + 1) + has_top)
 
 
 @lru_cache(maxsize=256)
