@@ -42,5 +42,5 @@ def info(check: bool) -> int:
                 failures += worst > TOLERANCE
                 if ranks.is_root:
                     verdict = "FAILED" if worst > TOLERANCE else "ok"
-                    print(f"{method:<9}{kernel:<25}{verdict:<8}differs by {worst:.1e}", flush=True)
+                    print(f"{method:<14}{kernel:<25}{verdict:<8}differs by {worst:.1e}", flush=True)
     return int(failures > 0)
