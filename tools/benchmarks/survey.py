@@ -25,7 +25,6 @@ def survey_run() -> None:
     one, two = survey(), survey(ranks=2)
     print(f"survey.toml, 1 rank: {one.seconds:.1f} s, {one.megabytes:.0f} MB; {per_potential(one)}")
     print(f"survey.toml, 2 ranks: {two.seconds:.1f} s; compiling first, {survey(ranks=2, cold=True).seconds:.1f} s")
-    print(f"100 stars in one potential: {tiny().seconds:.1f} s")
 
 
 def survey_likelihood() -> None:
