@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ImportString, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hpcgal import potentials
-from hpcgal.app.settings import Section
+from hpcgal.app.settings import Function, Section
 from hpcgal.errors import InputError
 from hpcgal.potentials import Composite, Potential
 from hpcgal.potentials.base import refuse_unknown
@@ -37,7 +36,7 @@ class PotentialSection(Section):
     """A sum of `parts`, or what `function` returns, or else `mcmillan2011`; each with `parameters` changed."""
 
     parts: dict[str, dict[str, Value]] = Field(default_factory=dict)
-    function: ImportString[Callable[..., Potential]] | None = None
+    function: Function | None = None
     parameters: dict[str, Value] = Field(default_factory=dict)
 
     def build(self, **changes: Any) -> Potential:

@@ -28,6 +28,8 @@ class Reporter:
         self.console = Console(
             quiet=not speaks, force_terminal=terminal, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
+        if not self.console.is_terminal:
+            self.console.width = 120  # a log has no edge at which to fold a table
         self.warnings: list[str] = []
 
     def say(self, text: str) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
@@ -14,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ImportString,
     PrivateAttr,
     ValidationError,
     ValidationInfo,
@@ -53,6 +55,15 @@ def _as_list(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0 else [value]
 
 
+def _named(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Settings are stored with the names of their functions, which an interpolator or a partial lacks."""
+    if hasattr(function, "__qualname__"):
+        return function
+    named: Any = wraps(type(function), updated=())(lambda *values, **keywords: function(*values, **keywords))
+    named.__wrapped__ = function  # for its signature
+    return named
+
+
 Positive, NotNegative, OneOrMany = Field(gt=0), Field(ge=0), BeforeValidator(_as_list)
 Number = Annotated[float, in_unit("")]
 Count = Annotated[int, in_unit("")]
@@ -64,6 +75,7 @@ Gyr = Annotated[float, in_unit("Gyr")]
 Myr = Annotated[float, in_unit("Myr")]
 Seconds = Annotated[float, in_unit("s")]
 SolarMasses = Annotated[float, in_unit("Msun")]
+Function = Annotated[ImportString[Callable[..., Any]], AfterValidator(_named)]
 InputPath = Annotated[Path, AfterValidator(_beside_input)]
 
 

@@ -2,7 +2,7 @@
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from hpcgal.io.results import Result
 
@@ -10,7 +10,7 @@ from hpcgal.io.results import Result
 def print_summary(console: Console, result: Result) -> None:
     truth = result.diagnostics.get("truth", {})
     notes = result.diagnostics.get("notes", {})
-    table = Table("Estimate", "Value", "68% interval", "Unit", box=box.SIMPLE_HEAD)
+    table = Table(Column("Estimate", no_wrap=True), "Value", "68% interval", "Unit", box=box.SIMPLE_HEAD)
     if truth:
         table.add_column("Mock's truth")
     if notes:

@@ -6,6 +6,7 @@ import numpy as np
 from astropy.table import Table
 
 from hpcgal.app.job import Job
+from hpcgal.errors import InputError
 from hpcgal.inference.surface import Surface, first_points, search
 from hpcgal.io.results import Result
 from hpcgal.io.storage import partial_name, publish, writing
@@ -23,6 +24,7 @@ from hpcgal.survey.volume import Survey
 
 MOCK_FILE = "mock.fits"
 SERIES = "potentials"
+ROUNDING = 0.01, 1e-6  # of ln L between devices: in all, and for each star
 
 
 class Trials:
@@ -36,6 +38,8 @@ class Trials:
         self._points = [stored["points"][n] for n in range(count)]
         self.fits = [Fit(*(stored[name][n] for name in Fit._fields)) for n in range(count)]
         self._asked = 0
+        if count:
+            self._require_same(self.likelihood(self._points[-1]), float(stored["check"]))
 
     def likelihood(self, point: np.ndarray) -> Likelihood:
         settings = self._settings
@@ -62,11 +66,26 @@ class Trials:
         title = f"{'Refining with' if first else 'Scanning'} {len(new)} potential{'s' * (len(new) > 1)}"
         with job.reporter.progress(title, len(new)) as advance:
             for point in new:
-                self.fits.append(self.fit(self.likelihood(point), point))
+                likelihood = self.likelihood(point)
+                self.fits.append(self.fit(likelihood, point))
                 self._points.append(point)
-                job.checkpoints.after_step(SERIES, job.ranks, len(self.fits), self._state)
+                state = self._state() | {"check": np.array(self._check(likelihood))}
+                del likelihood
+                job.checkpoints.after_step(SERIES, job.ranks, len(self.fits), state.copy, last=True)
                 advance()
         return np.array([fit.ln_likelihood for fit in self.fits[first : self._asked]])
+
+    def _check(self, likelihood: Likelihood) -> float:
+        return likelihood.terms(self.fits[-1].x).value + self._samples.ln_scale
+
+    def _require_same(self, likelihood: Likelihood, stored: float) -> None:
+        """Settings know a user's function only by its name, but a change to it shows in the likelihood."""
+        change = self._check(likelihood) - stored
+        if not abs(change) < ROUNDING[0] + ROUNDING[1] * self._job.ranks.count(len(self._samples.numbers)):
+            raise InputError(
+                f"cannot resume {self._job.folder}: ln L in its last potential has changed by {change:.3g}. Restore "
+                "selection.function, luminosity.function, df.function or potential.function, or start a new run"
+            )
 
     def _state(self) -> dict[str, np.ndarray]:
         columns = zip(Fit._fields, zip(*self.fits, strict=True), strict=True)

@@ -1,17 +1,17 @@
 """The input file of `hpcgal.survey`. See docs/survey.md. The defaults are those of McMillan & Binney (2013)."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ImportString, TypeAdapter, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from hpcgal.app.potential_settings import PotentialSection, unit_of
 from hpcgal.app.settings import (
     Count,
     Degrees,
+    Function,
     KmS,
     Kpc,
     NotNegative,
@@ -27,14 +27,6 @@ MOST_SCANNED, MOST_VALUES = 6, 100
 LENGTHS, DISPERSIONS = (0.5, 30.0), (3.0, 300.0)  # the ranges of a disc's parameters, in kpc and km/s
 
 
-def _named(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Settings are stored with the names of their functions, which an interpolator or a partial lacks."""
-    if hasattr(function, "__qualname__"):
-        return function
-    return wraps(type(function), updated=())(lambda *values, **keywords: function(*values, **keywords))
-
-
-Function = Annotated[ImportString[Callable[..., Any]], AfterValidator(_named)]
 Magnitude = Annotated[float, in_unit("mag"), Field(ge=-30, le=50)]
 Length = Annotated[Kpc, Field(ge=LENGTHS[0], le=LENGTHS[1])]
 Dispersion = Annotated[KmS, Field(ge=DISPERSIONS[0], le=DISPERSIONS[1])]

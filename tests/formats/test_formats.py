@@ -1,6 +1,6 @@
 """Files that earlier releases wrote. Never regenerate them: add a folder for each new format.
 
-Each run was stopped two steps before its end, and then finished; `result.h5` is from the finished run.
+Each run was stopped shortly before its end, and then finished; `METHOD.h5` is its result.
 """
 
 import shutil
@@ -20,11 +20,17 @@ SETTINGS = {
         "evolution": {"duration": 0.06},
         "scan": {"bar_angle": [20, 40], "pattern_speed": [36]},
     },
+    "survey": {
+        "mock": {"count": 200},
+        "sampling": {"volume_points": 4096, "star_points": 8},
+        "scan": {"z_d": [0.15, 0.3, 0.6]},
+    },
     "nbody": {"mesh": MESH, "particles": {"count": 400}, "evolution": {"duration": 0.025}},
 }
 COMPARED = {
     "m2m": ["particles/weight", "particles/position", "history/chi2_density"],
     "nbody": ["history/bar_strength"],
+    "survey": ["stars/distance"],
 }
 
 

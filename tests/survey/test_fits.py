@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -265,13 +266,32 @@ def test_a_few_real_stars_give_a_result_that_says_it_is_no_measurement(fit, shar
 
 
 def test_a_stopped_scan_resumes_with_no_potential_tried_twice(fit, usual, tmp_path, monkeypatch):
-    tried, likelihood = [], Trials.likelihood
-    monkeypatch.setattr(Trials, "likelihood", lambda trials, point: tried.append(point) or likelihood(trials, point))
+    tried, original = [], Trials.fit
+    monkeypatch.setattr(Trials, "fit", lambda trials, *arguments: tried.append(1) or original(trials, *arguments))
     for _ in range(4):
         with pytest.raises(Stopped):
             fit(output=tmp_path, resume=True, checkpoint={"wall_time": 0})
     assert_identical(fit(output=tmp_path, resume=True), usual)
     assert len(tried) == usual.diagnostics["potentials"]
+
+
+def test_an_edited_function_is_refused_on_resuming(fit, tmp_path):
+    def with_completeness(limit, **options):
+        return fit(output=tmp_path, resume=True, selection={"function": lambda l, b, m: 1 - m / limit}, **options)
+
+    for _ in range(2):
+        with pytest.raises(Stopped):
+            with_completeness(25, checkpoint={"wall_time": 0})
+    with pytest.raises(hpcgal.InputError, match="ln L in its last potential has changed"):
+        with_completeness(24)
+
+
+def test_a_partial_serves_as_the_potential(fit):
+    def build(height, **parameters):
+        return Settings.of(SMALL).potential.build(**{HEIGHT: height} | parameters)
+
+    result = fit(potential={"function": partial(build, 0.3)}, scan={HEIGHT: [0.3]})
+    assert result.settings["potential"]["function"] == "functools.partial"
 
 
 def test_the_gpu_path_keeps_host_and_device_apart(fit, usual, monkeypatch):
