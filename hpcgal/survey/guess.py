@@ -1,6 +1,6 @@
 """Rough populations with Gaussian velocities, which are the same in every trial potential.
 
-The discs only guide the sample points (the paper's f_S). The halo and the bad measurements are the outlier terms.
+The discs guide the sample points (the paper's f_S). With the halo, they also make up the outlier terms.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,8 @@ DISCS = (
 SCALE_LENGTH, DISPERSION_LENGTH = 3.0, 9.0
 HALO_DISPERSIONS = 150.0, 105.0, 95.0
 BAD_DISPERSIONS = {300.0: 0.8, 3000.0: 0.2}  # and the share of each
-OUTLIERS = "halo", "outlier"
+SPOILT = "bad_parallax", "bad_velocity"  # stars of the discs with one measurement wrong, which may look ordinary
+OUTLIERS = "halo", "outlier", *SPOILT
 
 
 class Place:
@@ -65,7 +66,7 @@ class Place:
         return Population(self.disc_density, self._rotation(lag), tuple(sigma * self._heat for sigma in sigmas))
 
     def outliers(self) -> list[list[Population]]:
-        """The parts of each of OUTLIERS. Badly measured stars lie where the discs' stars do."""
+        """The parts of each of OUTLIERS but the SPOILT. Badly measured stars lie where the discs' stars do."""
         bad = [Population(share * self.disc_density, 0, (sigma,) * 3) for sigma, share in BAD_DISPERSIONS.items()]
         return [[Population(self.halo_density, 0, HALO_DISPERSIONS)], bad]
 

@@ -14,13 +14,16 @@ from hpcgal.survey.samples import SETS, Batch, Samples
 from hpcgal.survey.settings import DistributionSection
 from hpcgal.survey.sightlines import HALVES
 
-OUTLIER_RANGE = 1e-8, 0.45
+LEAST_SHARE, MOST_SHARES = 1e-8, (0.45, 0.25, 0.14, 0.14)  # for each of OUTLIERS; together under 1
 NOISE_GROUPS = 32  # of stars
 
 
 def parameter_space(df: DistributionFunction, section: DistributionSection) -> Space:
     """The distribution function's parameters, then the share of the catalogue in each outlier population."""
-    shares = [Parameter(f"{name}_fraction", getattr(section, f"{name}_fraction"), *OUTLIER_RANGE) for name in OUTLIERS]
+    keys = [f"{name}_fraction" for name in OUTLIERS]
+    shares = [
+        Parameter(key, getattr(section, key), LEAST_SHARE, most) for key, most in zip(keys, MOST_SHARES, strict=True)
+    ]
     names = [parameter.name for parameter in df.parameters + shares]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"df: two parameters are called {repeated[0]}; rename a disc or a parameter")

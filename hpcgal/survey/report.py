@@ -69,6 +69,11 @@ def summarise(
     _report_df(found, outcome)
     _report_stars(found, comparison, samples)
     _warn_of_noise(found)
+    if settings.data.file and list(settings.scanned) == ["z_d"]:
+        found.warn(
+            "z_d's interval holds sun.distance and the disc's mass fixed, and 0.1 kpc in the first moves z_d by about "
+            "30 pc; to fit the mass too, start from survey_joint.toml"
+        )
     misfits = _misfits(found, comparison, census)
     unconverged = sum(not fit.converged for fit in [*outcome.fits, outcome.best])
     if unconverged:

@@ -32,6 +32,7 @@ Length = Annotated[Kpc, Field(ge=LENGTHS[0], le=LENGTHS[1])]
 Dispersion = Annotated[KmS, Field(ge=DISPERSIONS[0], le=DISPERSIONS[1])]
 PointCount = Annotated[Count, Field(ge=8, le=8192, multiple_of=2)]
 OutlierShare = Annotated[Number, Field(ge=1e-30, le=0.4)]
+SpoiltShare = Annotated[Number, Field(ge=1e-30, le=0.1)]
 Longitude = Annotated[Degrees, Field(ge=-360, le=360)]
 Latitude = Annotated[Degrees, Field(ge=-90, le=90)]
 
@@ -148,7 +149,9 @@ class DistributionSection(Section):
     function: Function | None = None
     parameters: dict[str, tuple[Number, Number, Number]] = Field(default_factory=dict)
     halo_fraction: OutlierShare = 1e-3
-    outlier_fraction: OutlierShare = 1e-3
+    outlier_fraction: Annotated[Number, Field(ge=1e-30, le=0.2)] = 1e-3
+    bad_parallax_fraction: SpoiltShare = 1e-3
+    bad_velocity_fraction: SpoiltShare = 1e-3
     fixed: Annotated[list[str], OneOrMany] = Field(default_factory=list)
     marginalise: bool = False
 
@@ -225,6 +228,8 @@ class Settings(RunSettings):
     def _consistent(self) -> Self:
         if self.extra_data and not self.data.file:
             raise ValueError("extra_data cannot be added to a mock; give one of your tables as data.file")
+        if self.data.errors != Errors() and not self.data.file:
+            raise ValueError("data.errors would contradict the mock's own noise; set mock.parallax_error and the like")
         for name, grid in self.scan.items():
             for end in (grid[0], grid[-1]):
                 try:

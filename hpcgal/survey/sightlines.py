@@ -5,12 +5,13 @@ independent, along the line of sight and the two axes of the proper motion's err
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from hpcgal.survey.catalogue import Catalogue
+from hpcgal.survey.catalogue import CORRELATED, Catalogue
 from hpcgal.survey.draws import Tabulated, lattice, long_tailed
 from hpcgal.survey.guess import Place, Population, along
 from hpcgal.survey.luminosity import LuminosityFunction, distance_at, modulus
@@ -23,6 +24,8 @@ SHIFTS = HALVES * len(IMPORTANCE)
 NODES = 40
 REACH = 6  # parallax errors
 SHARP = 8.0  # km/s; f changes little within a smaller error
+BAD_PARALLAX = 3.0  # mas; the half-width of a Cauchy distribution
+BAD_ERRORS = {(0, 0, 0, 60.0): 0.7, (0, 10.0, 10.0, 0): 0.3}  # added to those of MEASURED, and the share of each
 TEMPER = 0.7  # widens the guess at a star's distance
 
 
@@ -51,7 +54,7 @@ class Sightlines:
     """Arrays have a row for each star, and a column for each of its distances."""
 
     def __init__(self, stars: Catalogue, survey: Survey) -> None:
-        self._survey, self._mag = survey, stars.mag[:, None]
+        self._stars, self._survey, self._mag = stars, survey, stars.mag[:, None]
         self._known = ~np.isnan(stars.values[..., None])
         values, errors = (np.where(self._known, part[..., None], 0) for part in (stars.values, stars.errors))
         self._parallax, self._parallax_error = values[0], errors[0]
@@ -86,6 +89,8 @@ class Sightlines:
         ln_discs, *ln_outliers = self._ln_guesses(self._near * np.exp(self._depth * nodes))
         ln_scale = np.max([ln_discs, *ln_outliers], axis=(0, 2))
         outliers = np.trapezoid(np.exp(np.array(ln_outliers) - ln_scale[:, None]), nodes)
+        spoilt = self._ln_spoilt() if count > HALVES else np.full((2, len(ln_scale)), -np.inf)
+        outliers = np.vstack([outliers, np.exp(np.minimum(spoilt - ln_scale, 300))])
         guide = Tabulated(np.exp(TEMPER * (ln_discs - ln_discs.max(axis=1, keepdims=True))))
 
         u = lattice(count // HALVES, IMPORTANCE)[:, None, None] + shifts.reshape(-1, HALVES, len(ln_scale), 1).swapaxes(
@@ -103,6 +108,36 @@ class Sightlines:
             velocity += self._axes[index] * speed
             ln_weight += ln_room
         return StarPoints(np.vstack([position, velocity]), ln_weight - ln_scale[:, None], ln_scale, outliers)
+
+    def _ln_spoilt(self) -> np.ndarray:
+        """The integrals for each of SPOILT. A measurement that is absent, or said to be exact, cannot be spoilt."""
+        stars, fallible = self._stars, self._stars.errors > 0
+        ln_parallax, ln_velocity = np.full((2, len(stars)), -np.inf)
+        if (some := fallible[0]).any():
+            chosen, has_parallax = stars[some], np.array([[1], [0], [0], [0]], bool)
+            blind = replace(
+                chosen,
+                values=np.where(has_parallax, np.nan, chosen.values),
+                errors=np.where(has_parallax, np.nan, chosen.errors),
+                correlations=chosen.correlations * [[0], [0], [1]],
+            )
+            distance, ln_discs = Sightlines(blind, self._survey)._disc_guess()
+            cauchy = BAD_PARALLAX / np.pi / (BAD_PARALLAX**2 + (chosen.values[0, :, None] - 1 / distance) ** 2)
+            ln_parallax[some] = _ln_integral(ln_discs + np.log(cauchy))
+        for added, share in BAD_ERRORS.items():
+            if (some := fallible[np.argmax(added)]).any():
+                chosen = stars[some]
+                errors = np.hypot(chosen.errors, np.array(added)[:, None])
+                kept = np.nan_to_num(chosen.errors / np.where(errors > 0, errors, 1))
+                correlations = chosen.correlations * [kept[i] * kept[j] for i, j in CORRELATED]
+                noisy = Sightlines(replace(chosen, errors=errors, correlations=correlations), self._survey)
+                ln_term = np.log(share) + _ln_integral(noisy._disc_guess()[1])
+                ln_velocity[some] = np.logaddexp(ln_velocity[some], ln_term)
+        return np.array([ln_parallax, ln_velocity])
+
+    def _disc_guess(self) -> tuple[np.ndarray, np.ndarray]:
+        distance = self._near * np.exp(self._depth * np.linspace(0, 1, NODES))
+        return distance, self._ln_guesses(distance, with_outliers=False)[0]
 
     def _misfit(self, distance: np.ndarray) -> np.ndarray:
         """The parallax's error, in units of its standard error."""
@@ -126,7 +161,7 @@ class Sightlines:
             speed = (self._values[index] - self._shifts[index] * misfit) * to_speed
             yield speed + dot(axis, self._survey.sun.velocity), self._errors[index] * to_speed
 
-    def _ln_guesses(self, distance: np.ndarray) -> list[np.ndarray]:
+    def _ln_guesses(self, distance: np.ndarray, with_outliers: bool = True) -> list[np.ndarray]:
         """The integrand over distance, with velocities integrated out: for the discs, then each outlier term."""
         place = Place(self._survey.sun, self._survey.sun.position(self._axes[0], distance))
         axes = list(zip(map(place.cylindrical, self._axes), self._measured, self._seen(distance), strict=True))
@@ -142,7 +177,8 @@ class Sightlines:
             return np.log(population.density / np.sqrt(spread)) - squares / 2
 
         ln_factor = self._ln_distance_factor(distance)
-        return [ln_factor + _ln_sum(list(map(ln_seen, parts))) for parts in [place.discs(), *place.outliers()]]
+        populations = [place.discs(), *(place.outliers() if with_outliers else ())]
+        return [ln_factor + _ln_sum(list(map(ln_seen, parts))) for parts in populations]
 
     def _draw_speed(
         self, index: int, seen: np.ndarray, error: np.ndarray, place: Place, u: np.ndarray
@@ -160,6 +196,11 @@ class Sightlines:
         speed = mean + trust * (seen - mean) + width * deviate
         ln_room = np.log(width * room) + measured * ln_gaussian(speed - seen, error_variance)
         return np.where(sharp, by_error, speed), np.where(sharp, 0, ln_room)
+
+
+def _ln_integral(ln_values: np.ndarray) -> np.ndarray:
+    largest = ln_values.max(axis=1)
+    return largest + np.log(np.trapezoid(np.exp(ln_values - largest[:, None]), dx=1 / (NODES - 1)))
 
 
 def _ln_sum(terms: list[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.survey.draws import Tabulated, long_tailed
-from hpcgal.survey.guess import Place
+from hpcgal.survey.guess import SPOILT, Place
 from hpcgal.survey.luminosity import LuminosityFunction, distance_at, modulus
 from hpcgal.survey.selection import Selection
 from hpcgal.survey.sky import Observer, direction
@@ -78,7 +78,8 @@ class Volume:
         position = sun.position(sun.level(direction(l, b)), distance)
         place = Place(sun, position)
         velocity, room = _velocities(place, sun, u_vr, u_onward, u_vz)
-        outliers = np.array([weight * sum(part.density for part in parts) for parts in place.outliers()])
+        densities = [sum(part.density for part in parts) for parts in place.outliers()]
+        outliers = weight * np.array(densities + [place.disc_density] * len(SPOILT))
         return VolumePoints(np.vstack([position, velocity]), weight * room, outliers, l, b, distance, mag)
 
     def _distance_at(self, share: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ RUNS = {
     "scan": SCAN | {"scan": GRID},
     "one_group": SCAN | {"scan": GRID | {"groups": 1}},
     "two_groups": SCAN | {"scan": GRID | {"groups": 2}},
-    "two_particles": SCAN | {"particles": {"count": 2}},
+    "two_particles": SCAN | {"particles": {"count": 2}, "data": {"file": Path(__file__).with_name("wide_field.csv")}},
     "disc": {"mesh": MESH, "particles": {"count": 2000}, "evolution": {"duration": 0.005}},
 }
 

@@ -24,6 +24,7 @@ from hpcgal.survey.catalogue import MEASURED
 from hpcgal.survey.distribution import distribution_function
 from hpcgal.survey.galaxy import Galaxy
 from hpcgal.survey.likelihood import Likelihood, parameter_space
+from hpcgal.survey.report import SHARES
 from hpcgal.survey.samples import Samples
 from hpcgal.survey.scan import Trials, scan
 from hpcgal.survey.volume import SobolSet, Volume
@@ -121,6 +122,20 @@ def test_halo_stars_and_bad_measurements_are_found_and_do_no_harm(fit, usual):
     assert np.mean(chance[:-24] > 0.5) < 0.005
 
 
+def test_spurious_parallaxes_do_not_pass_for_near_cold_stars(fit, shared):
+    table, random = Table.read(shared / "reference/survey_mock.csv"), np.random.default_rng(2)
+    spoilt = random.random(len(table)) < 0.03
+    table["parallax"][spoilt] += np.abs(random.normal(0, 10, spoilt.sum()))
+    found = fit(table, base={"scan": {"z_d": [0.15, 0.3, 0.5]}})
+    assert recovers(found.estimates["z_d"], 0.3)
+    assert found.estimates["bad_parallax_fraction"].value == pytest.approx(0.03, abs=0.01)
+
+
+def test_errors_that_contradict_a_mock_are_refused():
+    with pytest.raises(hpcgal.InputError, match="would contradict the mock's own noise"):
+        Settings.of({"data": {"errors": {"parallax": 0.02}}})
+
+
 def test_a_best_value_on_the_edge_says_so(fit):
     found = fit(scan={HEIGHT: [1.0, 1.5]})
     assert found.estimates[HEIGHT].value == 1
@@ -200,15 +215,15 @@ def likelihood(tmp_path_factory):
         CPU,
     )
     df = distribution_function(settings.df, 8.5)
-    section = Settings.of({"df": {"fixed": ["thin_length", "halo_fraction", "outlier_fraction", "thick_fraction"]}}).df
+    section = Settings.of({"df": {"fixed": ["thin_length", "thick_fraction", *SHARES]}}).df
     galaxy = Galaxy(settings.potential.build(), df, survey.sun, CPU)
     return lambda some_fixed: Likelihood(samples, galaxy, parameter_space(df, section if some_fixed else settings.df))
 
 
 def test_the_likelihoods_gradient_matches_differences(likelihood):
     objective = likelihood(some_fixed=False)
-    x = objective.space.start + 0.2 * np.cos(np.arange(9))
-    differences = [(objective(x + step)[0] - objective(x - step)[0]) / 6e-3 for step in 3e-3 * np.eye(9)]
+    x = objective.space.start + 0.2 * np.cos(np.arange(len(objective.space.start)))
+    differences = [(objective(x + step)[0] - objective(x - step)[0]) / 6e-3 for step in 3e-3 * np.eye(len(x))]
     np.testing.assert_allclose(objective(x)[1], differences, rtol=2e-3, atol=0.03)
 
 

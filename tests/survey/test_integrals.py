@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 from hpcgal.survey.draws import Tabulated, long_tailed
-from hpcgal.survey.sightlines import SHIFTS, Sightlines
+from hpcgal.survey.sightlines import SHIFTS, Sightlines, _ln_integral
 from hpcgal.survey.sky import direction, to_galactic, to_icrs
 from hpcgal.survey.volume import SobolSet, Volume
 from tests.survey.common import MEAN, SIGMA, K, gaussian_slab, one_star, paper_luminosity, slab, survey_of
@@ -98,11 +98,27 @@ def test_an_exact_parallax_is_the_limit_of_a_small_error():
         points = Sightlines(one_star([2, 7, -11, NAN], [error, 0, 0, NAN]), survey_of()).points(shifts, 1024)
         return np.exp(points.ln_scale) * [
             (np.exp(points.ln_weight) * gaussian_slab(points.xv)).sum(),
-            *points.outliers[:, 0],
+            *points.outliers[:2, 0],  # by design, an exact measurement cannot be spoilt
         ]
 
     shifts = np.random.default_rng(1).random((SHIFTS, 1))
     np.testing.assert_allclose(integral(0), integral(1e-5), rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")  # from parallaxes that the reader would leave out
+@pytest.mark.parametrize(("term", "row"), [(2, 0), (3, 3)])
+def test_spoiling_a_measurement_conserves_probability(term, row):
+    """Over all values of the spoilt one, the term is that of a star which lacks it."""
+    angles = np.linspace(-np.pi / 2, np.pi / 2, 402)[1:-1]
+    width, values, errors = (3, 0, 0, 100)[row], [2, 7, -11, 35], [0.2, 0.2, 0.2, 5]
+    stars = one_star(values, errors, copies=len(angles))
+    stars.values[row] = width * np.tan(angles)
+    stars.errors[1:3] *= row == 0  # leaves the line-of-sight velocity as the only one that can be spoilt
+    found = np.exp(Sightlines(stars, survey_of())._ln_spoilt()[term - 2])
+    lacking = stars[:1]
+    lacking.values[row] = lacking.errors[row] = NAN
+    expected = np.exp(_ln_integral(Sightlines(lacking, survey_of())._disc_guess()[1])) * (1, 0.7)[term - 2]
+    assert np.trapezoid(found * width / np.cos(angles) ** 2, angles) == pytest.approx(expected[0], rel=0.01)
 
 
 def fading(l, b, mag):
