@@ -10,7 +10,7 @@ from hpcgal.runtime.devices import CPU, choose_device, gpu_names
 from hpcgal.runtime.faults import failing_together
 from hpcgal.runtime.ranks import mpi_library, world
 
-PROBED = (*METHODS, "actions", "actions.tori")  # the packages that have a `probe` module
+PROBED = (*METHODS, "actions", "actions.tori", "survey.tori")  # the packages that have a `probe` module
 TOLERANCE = 2e-4  # of the largest value in a row; the devices round float32 differently
 
 

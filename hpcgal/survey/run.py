@@ -39,10 +39,17 @@ def mock_table(settings: Given) -> "Table":
 def _compute(settings: Settings, job: Job) -> Result:
     from hpcgal.survey.scan import scan
 
+    if settings.tori:
+        from hpcgal.survey.tori.fits import fit_with_tori
+
+        return fit_with_tori(settings, settings.tori, job)
     return scan(settings, job)
 
 
 def _draw(result: Result) -> None:
     from hpcgal.survey.plots import draw
+    from hpcgal.survey.tori import plots
 
     draw(result)
+    if result.settings["tori"]:
+        plots.draw(result)

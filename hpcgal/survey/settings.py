@@ -22,6 +22,7 @@ from hpcgal.app.settings import (
     TableSection,
     in_unit,
 )
+from hpcgal.survey.tori.settings import ToriSection
 
 MOST_SCANNED, MOST_VALUES = 6, 100
 LENGTHS, DISPERSIONS = (0.5, 30.0), (3.0, 300.0)  # the ranges of a disc's parameters, in kpc and km/s
@@ -214,6 +215,12 @@ class Settings(RunSettings):
         default={"z_d": [0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6]}
     )
     sampling: Sampling = Sampling()
+    tori: ToriSection | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tori_scan_only_if_asked(cls, tables: Any) -> Any:
+        return {"scan": {}, **tables} if isinstance(tables, Mapping) and tables.get("tori") is not None else tables
 
     @property
     def scanned(self) -> dict[str, list[float]]:
@@ -226,6 +233,8 @@ class Settings(RunSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.tori and (len(self.scanned) > 1 or self.df.marginalise):
+            raise ValueError("tori: scan at most one parameter, without df.marginalise; the Stäckel route does both")
         if self.extra_data and not self.data.file:
             raise ValueError("extra_data cannot be added to a mock; give one of your tables as data.file")
         if self.data.errors != Errors() and not self.data.file:

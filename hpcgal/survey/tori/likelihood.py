@@ -1,0 +1,115 @@
+"""The catalogue's likelihood from a table (equation 26). Outliers, priors and the fit are the Stäckel route's."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from hpcgal.inference.maximise import maximise
+from hpcgal.inference.parameters import Space, ln_prior
+from hpcgal.potentials import Potential
+from hpcgal.runtime.devices import CPU
+from hpcgal.survey.distribution import CircularOrbits, DistributionFunction
+from hpcgal.survey.guess import OUTLIERS
+from hpcgal.survey.kernels import f32
+from hpcgal.survey.likelihood import Fit, Likelihood
+from hpcgal.survey.samples import Batch, Samples
+from hpcgal.survey.sightlines import HALVES
+from hpcgal.survey.tori.stored import Block
+from hpcgal.survey.tori.table import GROUPS
+
+LN_ANGLES = 3 * np.log(2 * np.pi)  # turns f into a density in action space
+
+
+class TableLikelihood(Likelihood):
+    """Collective. Of `samples` it uses the outlier terms and the stars' order. `ln_scales` is in the catalogue's."""
+
+    def __init__(
+        self,
+        blocks: list[Block],
+        potential: Potential,
+        df: DistributionFunction,
+        space: Space,
+        samples: Samples,
+        ln_scales: np.ndarray,
+    ) -> None:
+        self.blocks, self.samples, self.space, self._df, self._ranks = blocks, samples, space, df, samples.ranks
+        actions, ln_density, halves = (
+            np.concatenate([getattr(block, name) for block in blocks])
+            for name in ("actions", "ln_density", "visibility")
+        )
+        self._orbits = df.prepare(
+            CircularOrbits(potential, CPU), CPU.put(actions.T, f32), CPU.put(LN_ANGLES - ln_density, f32)
+        )
+        sizes = [len(block.actions) for block in blocks]
+        self._splits, self._group = np.cumsum(sizes[:-1]), np.repeat(np.arange(len(blocks)) % GROUPS, sizes)
+        self.visibility, self._per_scale = halves.mean(axis=1, dtype=float), np.exp(-ln_scales)
+        share = self._ranks.share(len(actions))
+        self._mine = slice(share.start, share.stop)
+        self.prepared, self._volume, self._last = [self._halves], [self._visible], None
+
+    def weights(self, values: np.ndarray) -> np.ndarray:
+        """f/f_S of each torus, then its derivatives. Only ratios matter, so it is scaled to suit float32."""
+        weights = self._df.sums(CPU, self._orbits, values, 1) * (self.visibility > 0)
+        return weights / max(weights[0].max(), 1e-300)
+
+    def df_values(self, x: np.ndarray) -> np.ndarray:
+        return self.space.values(x)[: -len(OUTLIERS)]
+
+    def fit(self, start: np.ndarray, marginalise: bool) -> Fit:
+        """Unlike the Stäckel route's, its noise can be large, so no bias is taken out by a small-noise formula."""
+        x, value, converged = maximise(self, self.information, start)
+        return Fit(value + self.samples.ln_scale, x, self.noise(x), converged)
+
+    def noise(self, x: np.ndarray) -> np.ndarray:
+        """By the jackknife, which leaves out each group of tori in turn."""
+        weights = self.weights(self.df_values(x))[:1]
+        others = 1 - np.eye(GROUPS)
+        stars, seen = self._by_group(weights, GROUPS)[0], self._seen_by_group(weights[0])
+        discs = (stars[:, None] * others).sum(axis=2) / np.maximum(others @ seen, 1e-300)
+        values = self._ln_mixtures(discs.T, [x] * GROUPS)
+        return (values - values.mean()) * np.sqrt(1 - 1 / GROUPS)
+
+    def ln_posteriors(self, points: np.ndarray) -> np.ndarray:
+        """The values of a call, for many rows of `points` in one pass over the table."""
+        weights = np.array([self.weights(self.df_values(x))[0] for x in points])
+        seen = self._ranks.total((weights * self.visibility)[:, self._mine])
+        discs = self._by_group(weights, 1)[..., 0] / np.maximum(seen, 1e-300)[:, None]
+        return self._ln_mixtures(discs, list(points)) + [ln_prior(x)[0] for x in points]
+
+    def effective_tori(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each star's N_eff (equation 37, with the weights f/f_S) and number of tori, in the catalogue's order."""
+        total, entropy, count = np.zeros((3, len(self._per_scale)))
+        for block, weights in zip(self.blocks, np.split(self.weights(self.df_values(x))[0], self._splits), strict=True):
+            rows = np.repeat(np.arange(len(total)), np.diff(block.losi.indptr))
+            terms = block.losi.data * weights[block.losi.indices]
+            for sums, part in ((total, terms), (entropy, -xlogy(terms, terms)), (count, terms > 0)):
+                sums += np.bincount(rows, part, len(total))
+        safe = np.where(total > 0, total, 1)
+        return np.maximum(np.exp(entropy / safe + np.log(safe)), 1) * (total > 0), count.astype(int)
+
+    def _sums(self, batches: list[Batch], prepared: list[Any], values: np.ndarray) -> np.ndarray:
+        return prepared[0](self.weights(values))
+
+    def _visible(self, weights: np.ndarray) -> np.ndarray:
+        # The base class takes the mean over the volume's points.
+        return (weights * self.visibility)[:, self._mine] * self.samples.volume_count
+
+    def _halves(self, weights: np.ndarray) -> np.ndarray:
+        return self._by_group(weights, HALVES).reshape(len(weights), -1)
+
+    def _seen_by_group(self, weights: np.ndarray) -> np.ndarray:
+        return self._ranks.total((weights * self.visibility)[self._mine], self._group[self._mine], GROUPS)
+
+    def _by_group(self, weights: np.ndarray, groups: int) -> np.ndarray:
+        """Shape (rows of `weights`, stars, groups): the numerator of equation 26, from each group of blocks."""
+        sums = np.zeros((groups, len(self._per_scale), len(weights)))
+        columns = np.split(np.ascontiguousarray(weights.T, f32), self._splits)
+        for number, (block, own) in enumerate(zip(self.blocks, columns, strict=True)):
+            sums[number % groups] += block.losi @ own
+        return np.ascontiguousarray((sums.T * self._per_scale[:, None])[:, self.samples.order])
+
+    def _ln_mixtures(self, discs: np.ndarray, points: list[np.ndarray]) -> np.ndarray:
+        shares = np.array([self.space.values(x)[-len(OUTLIERS) :] for x in points])
+        outliers = (shares[..., None] * self.samples.outliers).sum(axis=1)
+        return self._ranks.total(np.log((1 - shares.sum(axis=1))[:, None] * discs + outliers + 1e-300))

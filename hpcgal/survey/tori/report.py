@@ -1,0 +1,171 @@
+"""What the torus route adds to a result: how well tori cover the stars, the library, the posterior and the scan."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpcgal.app.potential_settings import unit_of
+from hpcgal.inference.parameters import Space
+from hpcgal.io.parallel import Slices
+from hpcgal.io.results import Estimate, Result
+from hpcgal.survey.catalogue import Catalogue
+from hpcgal.survey.likelihood import Fit, Likelihood
+from hpcgal.survey.report import SHARES, Findings
+from hpcgal.survey.tori.likelihood import TableLikelihood
+from hpcgal.survey.tori.posterior import Draws
+from hpcgal.survey.tori.settings import ToriSection
+from hpcgal.survey.tori.stored import Store
+
+FEW_TORI = 3  # as N_eff
+N_EFF_EDGES = np.geomspace(1, 1e8, 801)
+LISTED = 5  # stars
+FEW_DRAWS = 30
+MANY_DROPPED, MANY_LOST, ROUGH_VISIBILITY = 2e-3, 1e-4, 0.1
+SURE = 2.5  # numerical errors
+
+
+def add_noise(found: Findings, space: Space, x: np.ndarray, axes: np.ndarray, shifts: np.ndarray) -> None:
+    """`axes` and `shifts` are from `Likelihood.uncertainty`."""
+    free = [parameter for parameter, is_free in zip(space.parameters, space.free, strict=True) if is_free]
+    statistical, numerical, noisy = np.linalg.norm(axes, axis=1), np.linalg.norm(shifts, axis=1), []
+    for parameter, error, share in zip(free, numerical * space.slopes(x), numerical / statistical, strict=True):
+        found.numerical_errors[parameter.name] = error
+        if share > 1 and parameter.name not in SHARES:
+            noisy.append(f"{parameter.name} ({share:.1f} times)")
+    if noisy:
+        found.warn(
+            f"the numerical error, which the intervals include, is above the statistical one for {', '.join(noisy)}; "
+            "raise tori.count"
+        )
+
+
+def add_stars(
+    found: Findings, by_tori: TableLikelihood, by_staeckel: Likelihood, x: np.ndarray, stars: Catalogue
+) -> dict[str, Any]:
+    """Collective."""
+    ranks, count, back = by_tori.samples.ranks, by_tori.samples.star_count, np.argsort(by_tori.samples.order)
+    (n_eff, tori), terms, other = by_tori.effective_tori(x), by_tori.terms(x), by_staeckel.terms(x)
+    columns = {"n_eff": n_eff, "tori": tori, "ln_ratio": np.log(terms.likelihood / other.likelihood)[back]}
+    for name, values in columns.items():
+        found.store(f"stars/{name}", Slices(values))
+    unreached = tori == 0
+    missed, in_discs = ranks.count(np.count_nonzero(unreached)), float(ranks.total(other.in_discs[back][unreached]))
+    if missed:
+        first = ranks.broadcast([row for part in ranks.gather(stars.origin[1, unreached][:LISTED]) for row in part])
+        found.warn(
+            f"no torus reaches {missed:,} of {count:,} stars (rows {', '.join(map(str, first[:LISTED]))}"
+            f"{', ...' * (missed > LISTED)}; stars/n_eff is 0), so they count as outliers. By Stäckel actions about "
+            f"{in_discs:.0f} of them belong to the discs" + "; raise tori.count" * (in_discs >= 0.5)
+        )
+    below = ranks.sum(np.bincount(np.digitize(n_eff, N_EFF_EDGES), minlength=len(N_EFF_EDGES) + 1)).cumsum()
+    return {
+        "stars_unreached": missed,
+        "stars_with_few_tori": ranks.count(np.count_nonzero(n_eff < FEW_TORI)),
+        "median_n_eff": float(np.append(0, N_EFF_EDGES)[np.searchsorted(below, count / 2)]),
+    }
+
+
+def add_library(
+    found: Findings, likelihood: TableLikelihood, x: np.ndarray, section: ToriSection, store: Store, number: int
+) -> dict[str, Any]:
+    """Collective. `number` is the potential's."""
+    blocks, ranks = likelihood.blocks, likelihood.samples.ranks
+    error, halves = (np.concatenate([getattr(block, name) for block in blocks]) for name in ("error", "visibility"))
+    weights = likelihood.weights(likelihood.df_values(x))[0]
+    seen, dropped = weights * likelihood.visibility, int(np.sum(~(error <= section.accept)))
+    roughness = float(np.linalg.norm(weights * (halves[:, 0] - halves[:, 1]) / 2) / np.linalg.norm(seen))
+    entries, lost = ranks.count(sum(block.losi.nnz for block in blocks)), sum(int(block.lost) for block in blocks)
+    if dropped > MANY_DROPPED * len(error):
+        found.warn(
+            f"{dropped:,} of {len(error):,} tori could not be fitted within tori.accept, and the model lacks their "
+            "orbits; the Stäckel route has no such gaps"
+        )
+    if lost > MANY_LOST * entries:
+        found.warn(
+            f"{lost:,} integrals are left out, since their tori were not found on the sightline; lower tori.step"
+        )
+    if roughness > ROUGH_VISIBILITY:
+        found.warn(f"the tori's visibilities are uncertain by {roughness:.0%}; raise tori.visibility_points")
+    seconds = np.sum([block.seconds for block in blocks], axis=0)
+    size = ranks.on_root(lambda: sum(store.file(number, block).stat().st_size for block in range(len(blocks))))
+    return {
+        "tori": len(error),
+        "tori_inexact": int(np.sum(error > section.tolerance)),
+        "tori_dropped": dropped,
+        "share_on_inexact_tori": float(seen[error > section.tolerance].sum() / seen.sum()),
+        "visibility_error": roughness,
+        "table_entries": entries,
+        "table_entries_lost": lost,
+        "table_megabytes": size / 1e6,
+        "table_cpu_s": dict(zip(("tori", "visibility", "integrals"), seconds.tolist(), strict=True)),
+        "table_index": str(store.index.absolute()),
+    }
+
+
+def add_check(found: Findings, space: Space, best: Fit, check: Fit, axes: np.ndarray) -> None:
+    """Too few tori bias a fit in a way that its own noise does not show, so the other route's peak is set beside it."""
+    free = [parameter for parameter, is_free in zip(space.parameters, space.free, strict=True) if is_free]
+    offsets, apart = (best.x - check.x) / np.linalg.norm(axes, axis=1), []
+    for parameter, value, offset in zip(free, space.values(check.x)[space.free], offsets, strict=True):
+        found.store(f"staeckel/{parameter.name}", value, parameter.unit)
+        if abs(offset) > 1 and parameter.name not in SHARES:
+            found.notes[parameter.name] = f"Stäckel route: {value:.4g}"
+            apart.append(f"{parameter.name} ({offset:+.1f})")
+    if apart:
+        found.warn(
+            f"tori and Stäckel actions differ by more than one standard error in {', '.join(apart)}; "
+            "raise tori.count until the estimates stop moving"
+        )
+
+
+def add_draws(found: Findings, draws: Draws, space: Space) -> None:
+    for parameter, values, is_free in zip(space.parameters, draws.values.T, space.free, strict=True):
+        if is_free:
+            found.store(f"posterior/{parameter.name}", values, parameter.unit)
+    found.store("posterior_weights", draws.weights)
+    if (effective := 1 / np.sum(draws.weights**2)) < FEW_DRAWS:
+        found.warn(f"the posterior's draws are worth only {effective:.0f} of equal weight; raise tori.draws")
+
+
+def add_scan(found: Findings, name: str, grid: list[float], fits: list[Fit], checks: list[Fit]) -> dict[str, Any]:
+    """A value is given only if its lead over every other potential stands clear of the noise."""
+    values, noise = np.array([fit.ln_likelihood for fit in fits]), np.array([fit.noise for fit in fits])
+    best = int(np.argmax(values))
+    errors, unit = np.linalg.norm(noise - noise[best], axis=1), unit_of(name)
+    allowed = np.array(grid)[values[best] - values <= 0.5 + SURE * errors].tolist()
+    found.store(f"scan/{name}", grid, unit)
+    found.store("scan/ln_likelihood", values)
+    found.store("scan/numerical_error", errors)
+    found.store("scan/absolute_numerical_error", np.linalg.norm(noise, axis=1))
+    found.store("scan/staeckel_ln_likelihood", [fit.ln_likelihood for fit in checks])
+    listed = ", ".join(f"{value:g}" for value in allowed)
+    found.estimates[name] = Estimate(grid[best] if len(allowed) == 1 else None, unit=unit)
+    found.notes[name] = "best of the scan" if len(allowed) == 1 else f"noise allows {listed}"
+    if len(allowed) > 1:
+        found.warn(
+            f"this scan does not measure {name}: ln L has a numerical error of {errors.max():.2g} between potentials, "
+            f"which allows {listed}. Take [tori] out of the input to use the Stäckel route"
+        )
+    elif best in (0, len(grid) - 1):
+        found.on_edge.append(name)
+        found.notes[name] = "at the edge"
+        found.warn(f"the best {name} is at the edge of the scan, so it is only a limit; widen scan.{name}")
+    return {"tori_scan": {"name": name, "allowed": allowed, "df_fitted_at": grid[best]}}
+
+
+def joined(result: Result, found: Findings, diagnostics: dict[str, Any]) -> Result:
+    shared = result.diagnostics
+    more = {
+        "notes": found.notes | shared["notes"] | {name: found.notes[name] for name in found.estimates},
+        "numerical_error": found.numerical_errors,
+        "on_edge": shared["on_edge"] or bool(found.on_edge),
+        "parameters_on_edge": shared["parameters_on_edge"] + found.on_edge,
+    }
+    return replace(
+        result,
+        estimates=result.estimates | found.estimates,
+        diagnostics=shared | diagnostics | more,
+        arrays=dict(result.arrays) | found.arrays,
+        units=result.units | found.units,
+    )
