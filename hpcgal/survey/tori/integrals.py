@@ -25,9 +25,10 @@ class Integrator:
         places, values, lost = [np.empty(0, int)], [np.empty(0, f32)], 0
         for start in range(0, self._stars, together):
             out = xp.empty((min(together, self._stars - start), count), f32)
-            sightline_integrals(device, out.size, out, start, *given)
-            kept = xp.flatnonzero(out != 0)
-            place, value = device.get(kept), device.get(out.reshape(-1)[kept])
+            sightline_integrals(device, len(out) * count, out, start, *given)
+            dense = device.get(out).ravel()
+            place = np.flatnonzero(dense != 0)
+            value = dense[place]
             places.append(place[value > 0] + start * count)
             values.append(value[value > 0])
             lost += int(np.isnan(value).sum())
