@@ -1,6 +1,5 @@
 """A run by the torus route: a table in each potential, and the best distribution function there."""
 
-from typing import NamedTuple
 
 import numpy as np
 
@@ -31,18 +30,14 @@ from hpcgal.survey.tori.visibility import Rings, rings_of
 from hpcgal.survey.volume import Survey
 
 FOLDER = "tables"
-
-
-class Likelihoods(NamedTuple):
-    by_tori: TableLikelihood
-    by_staeckel: Likelihood
+TIMED = "tori", "visibility", "integrals"  # as in `Block.seconds`
 
 
 class Route:
     """Collective. What all potentials of a run share."""
 
     def __init__(self, settings: Settings, section: ToriSection, job: Job) -> None:
-        self._settings, self._job = settings, job
+        self._settings, self._section, self._job = settings, section, job
         middle = settings.potential.build(**settings.middle)
         survey = survey_in(middle, settings)
         self._df = distribution_function(settings.df, survey.sun.radius)
@@ -66,42 +61,42 @@ class Route:
 
         self._tables = Tables(section, settings.seed, self.stars, self.store, prepare, job)
 
-    def likelihoods(self, number: int) -> Likelihoods:
+    def likelihood(self, number: int) -> TableLikelihood:
         potential: Potential = self._potentials[number]
         title = "Table" + "".join(f" at {name} = {value:g}" for name, value in self.points[number].items())
         with self._job.timed("tables"):
             blocks = self._tables.blocks(number, potential, survey_in(potential, self._settings), title)
+        seconds = np.sum([block.seconds for block in blocks], axis=0).tolist()
+        self._job.timing.update(zip((f"table_{part}_cpu_s" for part in TIMED), seconds, strict=True))
         galaxy = Galaxy(potential, self._df, self.samples.volume.survey.sun, self._job.device)
-        return Likelihoods(
-            TableLikelihood(blocks, potential, self._df, self.space, self.samples, self._ln_scales),
-            Likelihood(self.samples, galaxy, self.space),
-        )
+        staeckel = Likelihood(self.samples, galaxy, self.space)
+        return TableLikelihood(blocks, potential, staeckel, self._ln_scales, self._section.least_n_eff)
 
 
 def fit_with_tori(settings: Settings, section: ToriSection, job: Job) -> Result:
     route, fits, checks = Route(settings, section, job), [], []
     for number in range(len(route.points)):
-        by_tori, by_staeckel = route.likelihoods(number)
+        by_tori = route.likelihood(number)
         with job.timed("df"):
             fits.append(by_tori.fit(route.space.start, marginalise=False))
-            checks.append(by_staeckel.fit(fits[-1].x, marginalise=False))
+            checks.append(by_tori.staeckel.fit(fits[-1].x, marginalise=False))
+        del by_tori  # one table at a time is held
     number = int(np.argmax([fit.ln_likelihood for fit in fits]))
-    if number != len(fits) - 1:
-        by_tori, by_staeckel = route.likelihoods(number)
+    by_tori = route.likelihood(number)
     best, found = fits[number], Findings(job.reporter)
     with job.timed("posterior"):
         axes, shifts = by_tori.uncertainty(best.x)
         if section.draws and len(best.x):
             report.add_draws(found, draw_posterior(by_tori, best.x, axes, section.draws, settings.seed), route.space)
     with job.timed("comparison"):
-        comparison = compare(route.stars, by_staeckel, best.x, settings.seed)
-        diagnostics = report.add_stars(found, by_tori, by_staeckel, best.x, route.stars)
+        comparison = compare(route.stars, by_tori.staeckel, best.x, settings.seed)
+        diagnostics = report.add_stars(found, by_tori, best.x, route.stars)
     diagnostics |= report.add_library(found, by_tori, best.x, section, route.store, number)
     report.add_noise(found, route.space, best.x, axes, shifts)
     spread = np.hstack([axes, shifts])  # the noise is too large to leave out of the intervals
     report.add_check(found, route.space, best, checks[number], spread)
     others = fits[:number] + fits[number + 1 :]
-    outcome = Outcome(route.space, others, None, True, best, spread, 0 * shifts, by_staeckel.galaxy.speed)
+    outcome = Outcome(route.space, others, None, True, best, spread, 0 * shifts, by_tori.staeckel.galaxy.speed)
     held = {name: [value] for name, value in (settings.middle | route.points[number]).items()}
     in_best = settings.model_copy(update={"scan": held})
     result = summarise(in_best, outcome, route.samples, route.census, comparison, job.reporter)

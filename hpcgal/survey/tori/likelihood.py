@@ -6,14 +6,13 @@ import numpy as np
 from scipy.special import xlogy
 
 from hpcgal.inference.maximise import maximise
-from hpcgal.inference.parameters import Space, ln_prior
 from hpcgal.potentials import Potential
 from hpcgal.runtime.devices import CPU
-from hpcgal.survey.distribution import CircularOrbits, DistributionFunction
+from hpcgal.survey.distribution import CircularOrbits
 from hpcgal.survey.guess import OUTLIERS
 from hpcgal.survey.kernels import f32
-from hpcgal.survey.likelihood import Fit, Likelihood
-from hpcgal.survey.samples import Batch, Samples
+from hpcgal.survey.likelihood import Fit, Likelihood, Terms
+from hpcgal.survey.samples import Batch
 from hpcgal.survey.sightlines import HALVES
 from hpcgal.survey.tori.stored import Block
 from hpcgal.survey.tori.table import GROUPS
@@ -22,23 +21,22 @@ LN_ANGLES = 3 * np.log(2 * np.pi)  # turns f into a density in action space
 
 
 class TableLikelihood(Likelihood):
-    """Collective. Of `samples` it uses the outlier terms and the stars' order. `ln_scales` is in the catalogue's."""
+    """Collective. Stars whose N_eff at the start is below `least_n_eff` are `borrowed` from the Stäckel route.
+
+    The logarithm of a sum over a few tori is biased, and a star with none would pass for an outlier.
+    `ln_scales` is in the catalogue's order, and `borrowed` in that of `Terms`.
+    """
 
     def __init__(
-        self,
-        blocks: list[Block],
-        potential: Potential,
-        df: DistributionFunction,
-        space: Space,
-        samples: Samples,
-        ln_scales: np.ndarray,
+        self, blocks: list[Block], potential: Potential, staeckel: Likelihood, ln_scales: np.ndarray, least_n_eff: float
     ) -> None:
-        self.blocks, self.samples, self.space, self._df, self._ranks = blocks, samples, space, df, samples.ranks
+        self.blocks, self.staeckel, self.samples, self.space = blocks, staeckel, staeckel.samples, staeckel.space
+        self._df, self._ranks = staeckel.galaxy.df, self.samples.ranks
         actions, ln_density, halves = (
             np.concatenate([getattr(block, name) for block in blocks])
             for name in ("actions", "ln_density", "visibility")
         )
-        self._orbits = df.prepare(
+        self._orbits = self._df.prepare(
             CircularOrbits(potential, CPU), CPU.put(actions.T, f32), CPU.put(LN_ANGLES - ln_density, f32)
         )
         sizes = [len(block.actions) for block in blocks]
@@ -47,6 +45,8 @@ class TableLikelihood(Likelihood):
         share = self._ranks.share(len(actions))
         self._mine = slice(share.start, share.stop)
         self.prepared, self._volume, self._last = [self._halves], [self._visible], None
+        self._borrows = least_n_eff > 0
+        self.borrowed = self.effective_tori(self.space.start)[0][self.samples.order] < least_n_eff
 
     def weights(self, values: np.ndarray) -> np.ndarray:
         """f/f_S of each torus, then its derivatives. Only ratios matter, so it is scaled to suit float32."""
@@ -67,15 +67,15 @@ class TableLikelihood(Likelihood):
         others = 1 - np.eye(GROUPS)
         stars, seen = self._by_group(weights, GROUPS)[0], self._seen_by_group(weights[0])
         discs = (stars[:, None] * others).sum(axis=2) / np.maximum(others @ seen, 1e-300)
-        values = self._ln_mixtures(discs.T, [x] * GROUPS)
+        shares = self.space.values(x)[-len(OUTLIERS) :]
+        mixtures = (1 - shares.sum()) * discs.T + sum(map(np.multiply, shares, self.samples.outliers))
+        # A star that loses its only tori would be borrowed.
+        known = np.where(discs.T > 0, mixtures, self.staeckel.terms(x).likelihood if self._borrows else mixtures)
+        values = self._ranks.total(np.log(known + 1e-300) * ~self.borrowed)
         return (values - values.mean()) * np.sqrt(1 - 1 / GROUPS)
 
-    def ln_posteriors(self, points: np.ndarray) -> np.ndarray:
-        """The values of a call, for many rows of `points` in one pass over the table."""
-        weights = np.array([self.weights(self.df_values(x))[0] for x in points])
-        seen = self._ranks.total((weights * self.visibility)[:, self._mine])
-        discs = self._by_group(weights, 1)[..., 0] / np.maximum(seen, 1e-300)[:, None]
-        return self._ln_mixtures(discs, list(points)) + [ln_prior(x)[0] for x in points]
+    def by_tori_alone(self, x: np.ndarray) -> Terms:
+        return super()._evaluate(x)
 
     def effective_tori(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each star's N_eff (equation 37, with the weights f/f_S) and number of tori, in the catalogue's order."""
@@ -87,6 +87,15 @@ class TableLikelihood(Likelihood):
                 sums += np.bincount(rows, part, len(total))
         safe = np.where(total > 0, total, 1)
         return np.maximum(np.exp(entropy / safe + np.log(safe)), 1) * (total > 0), count.astype(int)
+
+    def _evaluate(self, x: np.ndarray) -> Terms:
+        own, other = self.by_tori_alone(x), self.staeckel.terms(x)
+        parts = {
+            name: np.where(self.borrowed, getattr(other, name), getattr(own, name))
+            for name in ("likelihood", "in_discs", "errors", "scores")
+        }
+        value, gradient = float(self._ranks.total(np.log(parts["likelihood"]))), self._ranks.total(parts["scores"])
+        return Terms(x, row_shares=own.row_shares, value=value, gradient=gradient, **parts)
 
     def _sums(self, batches: list[Batch], prepared: list[Any], values: np.ndarray) -> np.ndarray:
         return prepared[0](self.weights(values))
@@ -108,8 +117,3 @@ class TableLikelihood(Likelihood):
         for number, (block, own) in enumerate(zip(self.blocks, columns, strict=True)):
             sums[number % groups] += block.losi @ own
         return np.ascontiguousarray((sums.T * self._per_scale[:, None])[:, self.samples.order])
-
-    def _ln_mixtures(self, discs: np.ndarray, points: list[np.ndarray]) -> np.ndarray:
-        shares = np.array([self.space.values(x)[-len(OUTLIERS) :] for x in points])
-        outliers = (shares[..., None] * self.samples.outliers).sum(axis=1)
-        return self._ranks.total(np.log((1 - shares.sum(axis=1))[:, None] * discs + outliers + 1e-300))

@@ -12,7 +12,7 @@ from hpcgal.survey.catalogue import Catalogue
 from hpcgal.survey.settings import Settings
 from hpcgal.survey.volume import Survey
 
-UNSTORED = {"tori": {"file", "draws"}, "selection": {"function"}, "sun": set()}
+UNSTORED = {"tori": {"file", "least_n_eff", "draws"}, "selection": {"function"}, "sun": set()}
 POTENTIAL_SAMPLES, SELECTION_SAMPLES, GROUPS = 32, 2**16, 16
 
 

@@ -7,10 +7,9 @@ from scipy.special import softmax
 from scipy.stats import t
 
 from hpcgal.runtime.random import uniform
-from hpcgal.survey.tori.likelihood import TableLikelihood
+from hpcgal.survey.likelihood import Likelihood
 
 DEGREES = 6  # of freedom; long tails bound the weights
-TOGETHER = 32
 
 
 class Draws(NamedTuple):
@@ -18,10 +17,9 @@ class Draws(NamedTuple):
     weights: np.ndarray
 
 
-def draw_posterior(likelihood: TableLikelihood, peak: np.ndarray, axes: np.ndarray, count: int, seed: int) -> Draws:
+def draw_posterior(likelihood: Likelihood, peak: np.ndarray, axes: np.ndarray, count: int, seed: int) -> Draws:
     """Collective. The columns of `axes` are one standard error long."""
     deviates = t.ppf(uniform(seed, "posterior", range(count), len(peak)), DEGREES)
     points = peak + (axes @ deviates).T
-    ln_posterior = [likelihood.ln_posteriors(points[start : start + TOGETHER]) for start in range(0, count, TOGETHER)]
-    weights = softmax(np.hstack(ln_posterior) - t.logpdf(deviates, DEGREES).sum(axis=0))
+    weights = softmax([likelihood(x)[0] for x in points] - t.logpdf(deviates, DEGREES).sum(axis=0))
     return Draws(np.array([likelihood.space.values(x) for x in points]), weights)

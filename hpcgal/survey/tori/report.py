@@ -10,7 +10,7 @@ from hpcgal.inference.parameters import Space
 from hpcgal.io.parallel import Slices
 from hpcgal.io.results import Estimate, Result
 from hpcgal.survey.catalogue import Catalogue
-from hpcgal.survey.likelihood import Fit, Likelihood
+from hpcgal.survey.likelihood import Fit
 from hpcgal.survey.report import SHARES, Findings
 from hpcgal.survey.tori.likelihood import TableLikelihood
 from hpcgal.survey.tori.posterior import Draws
@@ -19,6 +19,7 @@ from hpcgal.survey.tori.stored import Store
 
 FEW_TORI = 3  # as N_eff
 N_EFF_EDGES = np.geomspace(1, 1e8, 801)
+MANY_WEAK = 0.01  # of the stars
 LISTED = 5  # stars
 FEW_DRAWS = 30
 MANY_DROPPED, MANY_LOST, ROUGH_VISIBILITY = 2e-3, 1e-4, 0.1
@@ -40,28 +41,36 @@ def add_noise(found: Findings, space: Space, x: np.ndarray, axes: np.ndarray, sh
         )
 
 
-def add_stars(
-    found: Findings, by_tori: TableLikelihood, by_staeckel: Likelihood, x: np.ndarray, stars: Catalogue
-) -> dict[str, Any]:
+def add_stars(found: Findings, likelihood: TableLikelihood, x: np.ndarray, stars: Catalogue) -> dict[str, Any]:
     """Collective."""
-    ranks, count, back = by_tori.samples.ranks, by_tori.samples.star_count, np.argsort(by_tori.samples.order)
-    (n_eff, tori), terms, other = by_tori.effective_tori(x), by_tori.terms(x), by_staeckel.terms(x)
-    columns = {"n_eff": n_eff, "tori": tori, "ln_ratio": np.log(terms.likelihood / other.likelihood)[back]}
+    ranks, count, back = likelihood.samples.ranks, likelihood.samples.star_count, np.argsort(likelihood.samples.order)
+    (n_eff, tori), borrowed = likelihood.effective_tori(x), likelihood.borrowed[back]
+    ratio = likelihood.by_tori_alone(x).likelihood / likelihood.staeckel.terms(x).likelihood
+    columns = {"n_eff": n_eff, "tori": tori, "by_staeckel": borrowed.astype(int), "ln_ratio": np.log(ratio)[back]}
     for name, values in columns.items():
         found.store(f"stars/{name}", Slices(values))
-    unreached = tori == 0
-    missed, in_discs = ranks.count(np.count_nonzero(unreached)), float(ranks.total(other.in_discs[back][unreached]))
+    missed, lent, weak = (
+        ranks.count(np.count_nonzero(chosen)) for chosen in (tori == 0, borrowed, (n_eff < FEW_TORI) & ~borrowed)
+    )
     if missed:
-        first = ranks.broadcast([row for part in ranks.gather(stars.origin[1, unreached][:LISTED]) for row in part])
+        first = ranks.broadcast([row for part in ranks.gather(stars.origin[1, tori == 0][:LISTED]) for row in part])
         found.warn(
             f"no torus reaches {missed:,} of {count:,} stars (rows {', '.join(map(str, first[:LISTED]))}"
-            f"{', ...' * (missed > LISTED)}; stars/n_eff is 0), so they count as outliers. By Stäckel actions about "
-            f"{in_discs:.0f} of them belong to the discs" + "; raise tori.count" * (in_discs >= 0.5)
+            f"{', ...' * (missed > LISTED)}; stars/n_eff is 0). "
+            + (f"Stäckel actions serve the {lent:,} stars below tori.least_n_eff" if lent else "They count as outliers")
+        )
+    if lent > count / 2:
+        found.warn(f"Stäckel actions, not tori, serve {lent / count:.0%} of the stars; raise tori.count")
+    if weak > MANY_WEAK * count:
+        found.warn(
+            f"{weak:,} stars are fitted with N_eff below {FEW_TORI}, which biases the estimates; "
+            "raise tori.least_n_eff or tori.count"
         )
     below = ranks.sum(np.bincount(np.digitize(n_eff, N_EFF_EDGES), minlength=len(N_EFF_EDGES) + 1)).cumsum()
     return {
+        "too_few_tori": weak > MANY_WEAK * count,
         "stars_unreached": missed,
-        "stars_with_few_tori": ranks.count(np.count_nonzero(n_eff < FEW_TORI)),
+        "stars_by_staeckel": lent,
         "median_n_eff": float(np.append(0, N_EFF_EDGES)[np.searchsorted(below, count / 2)]),
     }
 
@@ -87,7 +96,6 @@ def add_library(
         )
     if roughness > ROUGH_VISIBILITY:
         found.warn(f"the tori's visibilities are uncertain by {roughness:.0%}; raise tori.visibility_points")
-    seconds = np.sum([block.seconds for block in blocks], axis=0)
     size = ranks.on_root(lambda: sum(store.file(number, block).stat().st_size for block in range(len(blocks))))
     return {
         "tori": len(error),
@@ -98,8 +106,6 @@ def add_library(
         "table_entries": entries,
         "table_entries_lost": lost,
         "table_megabytes": size / 1e6,
-        "table_cpu_s": dict(zip(("tori", "visibility", "integrals"), seconds.tolist(), strict=True)),
-        "table_index": str(store.index.absolute()),
     }
 
 
@@ -156,8 +162,13 @@ def add_scan(found: Findings, name: str, grid: list[float], fits: list[Fit], che
 
 def joined(result: Result, found: Findings, diagnostics: dict[str, Any]) -> Result:
     shared = result.diagnostics
+    notes = found.notes | shared["notes"] | {name: found.notes[name] for name in found.estimates}
+    faults = ["too few tori"] * diagnostics["too_few_tori"] + ["poor fit"] * shared["poor_fit"]
+    if faults := faults + ["not converged"] * (not shared["converged"]):
+        fitted = [name for name, estimate in result.estimates.items() if estimate.low is not None]
+        notes |= {name: "; ".join(faults + [notes.get(name, "")] * (name in notes)) for name in fitted}
     more = {
-        "notes": found.notes | shared["notes"] | {name: found.notes[name] for name in found.estimates},
+        "notes": notes,
         "numerical_error": found.numerical_errors,
         "on_edge": shared["on_edge"] or bool(found.on_edge),
         "parameters_on_edge": shared["parameters_on_edge"] + found.on_edge,

@@ -17,6 +17,7 @@ class ToriSection(Section):
     reach: Annotated[Number, Field(ge=3, le=6)] = 4.5
     step: Annotated[Number, Field(ge=0.005, le=0.2)] = 0.05
     visibility_points: Annotated[Count, Field(ge=64, le=2**17)] = 1024
+    least_n_eff: Annotated[Number, Field(ge=0, le=1000)] = 10.0
     draws: Annotated[Count, Field(ge=0, le=10**6)] = 512
 
     @model_validator(mode="after")
