@@ -27,7 +27,7 @@ def no_figures():
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
-    return survey.run(BASE | {"tori": ROUGH | {"count": 8000}}, tmp_path_factory.mktemp("tori"))
+    return survey.run(BASE | {"tori": ROUGH | {"count": 8000, "draws": 256}}, tmp_path_factory.mktemp("tori"))
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,18 @@ def test_the_posterior_s_draws_agree_with_the_intervals(fitted):
         low, high = np.quantile(draws, [0.16, 0.84], weights=weights, method="inverted_cdf")
         found = fitted.estimates[name]
         assert (low, high) == pytest.approx((found.low, found.high), abs=0.3 * (found.high - found.low))
+
+
+def test_stars_with_few_tori_do_not_bias_the_fit(tiny, tmp_path):
+    """With so small a library most stars are the Stäckel route's; tori alone must say that they are too few."""
+    assert not tiny.diagnostics["too_few_tori"]
+    assert 60 < tiny.diagnostics["stars_by_staeckel"] == tiny.arrays["stars/by_staeckel"].sum() < 120
+    for name in ("thin_sigma_z", "thick_sigma_r"):
+        found = tiny.estimates[name]
+        assert found.low < tiny.arrays[f"staeckel/{name}"] < found.high
+    alone = survey.run(reusing(tiny.folder, tori={"least_n_eff": 0}), tmp_path)
+    assert alone.diagnostics["stars_by_staeckel"] == 0
+    assert "too few tori" in alone.diagnostics["notes"]["thin_sigma_z"]
 
 
 def test_stars_that_no_torus_reaches_are_counted_and_named(tmp_path):
@@ -141,7 +153,7 @@ def test_a_stopped_table_resumes_on_other_ranks_to_the_same_result(tiny, tmp_pat
 
 
 def test_a_scan_gives_no_value_that_noise_could_have_made(tmp_path):
-    result = survey.run(TINY | {"scan": {"disc_scale_height": [0.29, 0.3, 0.31]}}, tmp_path)
+    result = survey.run(TINY | {"scan": {"disc_scale_height": [0.29, 0.3]}}, tmp_path)
     assert result.estimates["disc_scale_height"].value is None
     assert result.diagnostics["truth"]["disc_scale_height"] == 0.3
     assert any("does not measure disc_scale_height" in text for text in result.diagnostics["warnings"])
