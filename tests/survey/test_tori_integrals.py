@@ -128,7 +128,7 @@ def test_skipping_pairs_early_loses_nothing(l, b, parallax, speeds, error, missi
     values[list(missing)] = errors[list(missing)] = NAN
     panels = panels_of(one_star(values, errors, l=l, b=b), survey_of(), GALAXY, DEFAULTS.reach, DEFAULTS.step)
     found = Integrator(panels, CPU)(many_tori())[0].toarray()
-    panels.limits[:, [0, 3]], panels.limits[:, [1, 4]], panels.stars[:, 3:] = -1e9, 1e9, (-1e9, 1e9)
+    panels.limits[:, [0, 3, 11, 13]], panels.limits[:, [1, 4, 12, 14]], panels.stars[:, 3:] = -1e9, 1e9, (-1e9, 1e9)
     every = Integrator(panels, CPU)(many_tori())[0].toarray()
     np.testing.assert_allclose(found, every, rtol=0.02, atol=2e-3 * every.max())
 

@@ -18,7 +18,7 @@ from hpcgal.survey.distribution import CircularOrbits, QuasiIsothermal
 from hpcgal.survey.kernels import f32
 from hpcgal.survey.settings import PAPER_DISCS
 from hpcgal.survey.tori.plots import draw_scan
-from hpcgal.survey.tori.stored import INDEX, Store
+from hpcgal.survey.tori.stored import INDEX, Block, Store
 from hpcgal.survey.tori.table import block_ranges
 from studies import fit, say
 from studies.survey import QUALITIES, TITLES
@@ -38,10 +38,14 @@ class Noise(NamedTuple):
     n_eff: np.ndarray
 
 
+def _blocks(result: Result) -> list[Block]:
+    stars, store = result.diagnostics["stars_used"], Store(result.folder / "tables" / INDEX, Ranks())
+    return [store.read(store.file(0, n), stars) for n in range(len(block_ranges(result.diagnostics["tori"], stars)))]
+
+
 def _resampled(result: Result) -> list[Noise]:
     """Libraries are drawn from the table's with replacement, which keeps the full variance. f is the true one."""
-    stars, store = result.diagnostics["stars_used"], Store(result.folder / "tables" / INDEX, Ranks())
-    blocks = [store.read(store.file(0, n), stars) for n in range(len(block_ranges(result.diagnostics["tori"], stars)))]
+    blocks = _blocks(result)
     actions, ln_density, seen = (
         np.concatenate([getattr(block, name) for block in blocks]) for name in ("actions", "ln_density", "visibility")
     )
@@ -143,6 +147,20 @@ def tori_seeds(scratch: str, least_n_eff: str = "10", tori: str = "12500", seeds
         )
 
 
+def tori_steps(scratch: str) -> None:
+    """The error of the integrals at the default step and reach, against a tenth of that step and a reach of 6."""
+    small = "mock.count=500", "tori.count=2000", "tori.draws=0"
+    results = [fit(survey, scratch, "survey_tori", *small, *more) for more in ((), ("tori.step=0.005", "tori.reach=6"))]
+    if world().is_root:
+        found, fine = (hstack([block.losi for block in _blocks(result)]).toarray() for result in results)
+        large = (fine > 0.1 * fine.max(axis=1, keepdims=True)) & (np.count_nonzero(found, axis=1) >= 10)[:, None]
+        middle, most = np.percentile(np.abs(found[large] / fine[large] - 1), [50, 99])
+        say(
+            f"{large.sum()} integrals above a tenth of their star's largest are off by {middle:.2%} (median) and "
+            f"{most:.1%} (99th percentile); the table's sum is off by {found.sum() / fine.sum() - 1:+.2%}"
+        )
+
+
 def tori_toy(scratch: str, png: str) -> None:
     """Figure 8: the ratio of two Monte Carlo integrals, from 20 points that are new, shifted or shared."""
     first, fresh = np.random.default_rng(1).uniform(-5, 5, (2, 100_000, 20))
@@ -171,4 +189,4 @@ def tori_toy(scratch: str, png: str) -> None:
                     say(f"{title}: I₂/I₁ = {middle:.3f} ± {(high - low) / 2:.3f}")
 
 
-STUDIES = (tori_noise, tori_scans, tori_seeds, tori_toy)
+STUDIES = (tori_noise, tori_scans, tori_seeds, tori_steps, tori_toy)

@@ -1,6 +1,5 @@
 """A run by the torus route: a table in each potential, and the best distribution function there."""
 
-
 import numpy as np
 
 from hpcgal.app.job import Job

@@ -31,7 +31,7 @@ class Panels(NamedTuple):
     first: Array
     stars: Array  # ϖ/σ, 1/σ, the Gaussians' normalisation, and the least and largest L_z
     knots: Array  # distance, R, z, F; then for each measured axis, over its error: e_R, e_z, v per L_z, the measurement
-    limits: Array  # of a panel: least and largest L_z, 1/2R², least and largest E − L_z²/2R², |z|, R and R; largest χ²
+    limits: Array  # of a panel: see `_may_matter`
 
 
 class Knot(NamedTuple):
@@ -149,14 +149,11 @@ def _travel(near: tuple, far: tuple, swing_a: f32, swing_b: f32) -> f32:
 
 
 @scalar
-def _node_count(near: Knot, far: Knot) -> Index:
+def _path(near: Knot, far: Knot) -> f32:
+    """Through how many errors a branch's velocity can move."""
     a, b = _swing(near.x, far.x), _swing(near.y, far.y)
     across = _travel(near.first, far.first, a, b) + _travel(near.second, far.second, a, b)
-    wanted = NODES_PER_ERROR * root(_travel(near.away, far.away, a, b) + across / (near.distance * near.distance))
-    count = FEWEST_NODES
-    while f32(count) < wanted and count < MOST_NODES:
-        count *= 2
-    return count
+    return root(_travel(near.away, far.away, a, b) + across / (near.distance * near.distance))
 
 
 @scalar
@@ -168,9 +165,20 @@ def _chi2(at: Knot, a: f32, b: f32, per_square: f32) -> f32:
 
 
 @scalar
-def _integrate(near: Knot, far: Knot, parallax: f32, per_error: f32, rules: Array) -> tuple:
+def _least_misfit(at: Knot) -> f32:
+    a, b, per_square = _room(at.x), _room(at.y), ONE / (at.distance * at.distance)
+    like = min(_chi2(at, a, b, per_square), _chi2(at, -a, -b, per_square))
+    return root(min(like, min(_chi2(at, a, -b, per_square), _chi2(at, -a, b, per_square))))
+
+
+@scalar
+def _integrate(near: Knot, far: Knot, parallax: f32, per_error: f32, allowed: f32, rules: Array) -> tuple:
     """The integral between two knots that the torus reaches, and the least χ² of the velocities there."""
-    count = _node_count(near, far)
+    path, count = _path(near, far), FEWEST_NODES
+    if _least_misfit(near) + _least_misfit(far) - path > f32(2) * (root(allowed) + ONE):
+        return ZERO, WORST_MISFIT
+    while f32(count) < NODES_PER_ERROR * path and count < MOST_NODES:
+        count *= 2
     least_parallax = max(max(parallax - per_error / near.distance, per_error / far.distance - parallax), ZERO)
     largest = max(near.even + abs(near.odd), far.even + abs(far.odd)) * far.distance * far.distance
     largest *= max(max(near.luminosity, far.luminosity), f32(1e-20))
@@ -196,6 +204,27 @@ def _integrate(near: Knot, far: Knot, parallax: f32, per_error: f32, rules: Arra
     return f32(total) * length / scale, f32(least) / MISFIT_POINT
 
 
+@scalar
+def _may_matter(summary: Array, k: Index, limits: Array, j: Index) -> bool:
+    """Whether a torus's L_z, energy and bounds suit a panel.
+
+    Columns 0 to 8 are the range of L_z, 1/2R², the range of E − L_z²/2R², the least |z|, the range of R, and the
+    largest χ². The rest serve when the line-of-sight speed u is free, and adds h u to L_z and u²/2 to E − Ω L_z: they
+    are Ω, 2h², and the ranges of those two without u.
+    """
+    momentum, least, most = summary[k, 0], summary[k, 1], summary[k, 2]
+    spin = momentum * momentum * limits[j, 2]
+    in_momentum = (momentum >= limits[j, 0]) & (momentum <= limits[j, 1])
+    in_energy = (most - spin >= limits[j, 3]) & (least - spin <= limits[j, 4])
+    in_space = (summary[k, 5] >= limits[j, 5]) & (summary[k, 4] >= limits[j, 6]) & (summary[k, 3] <= limits[j, 7])
+    if not in_momentum & in_energy & in_space:
+        return False
+    turning, below, above = limits[j, 9] * momentum, limits[j, 11] - momentum, momentum - limits[j, 12]
+    nearest, farthest = max(max(below, above), ZERO), min(below, above)
+    fast_enough = nearest * nearest <= limits[j, 10] * (most - turning - limits[j, 13])
+    return fast_enough & (farthest * farthest >= limits[j, 10] * (least - turning - limits[j, 14]))
+
+
 @Map
 def sightline_integrals(
     i: int, out: Array, start: int, tori: Tori, summary: Array, panels: Panels, rules: Array
@@ -213,11 +242,7 @@ def sightline_integrals(
     total, matters, is_known, nothing = ZERO, False, False, (ZERO, ZERO, ZERO)
     far = Knot(ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, nothing, nothing, nothing)
     for j in range(np.uint64(panels.first[star]), np.uint64(panels.first[star + np.uint64(1)] - 1)):
-        spin = momentum * momentum * limits[j, 2]
-        in_momentum = (momentum >= limits[j, 0]) & (momentum <= limits[j, 1])
-        in_energy = (summary[k, 2] - spin >= limits[j, 3]) & (summary[k, 1] - spin <= limits[j, 4])
-        in_space = (summary[k, 5] >= limits[j, 5]) & (summary[k, 4] >= limits[j, 6]) & (summary[k, 3] <= limits[j, 7])
-        if not in_momentum & in_energy & in_space:
+        if not _may_matter(summary, k, limits, j):
             is_known = False
             continue
         near = far if is_known else _knot(tori, k, knots, j, far.x, far.y)
@@ -229,7 +254,12 @@ def sightline_integrals(
         enters, leaves = max(max(in_x[0], in_y[0]), ZERO), min(min(in_x[1], in_y[1]), ONE)
         if enters < leaves:
             part, least = _integrate(
-                _between(near, far, enters), _between(near, far, leaves), stars[star, 0], stars[star, 1], rules
+                _between(near, far, enters),
+                _between(near, far, leaves),
+                stars[star, 0],
+                stars[star, 1],
+                limits[j, 8],
+                rules,
             )
             total, matters = total + part, matters or least < limits[j, 8]
     if matters:

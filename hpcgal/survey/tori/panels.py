@@ -23,7 +23,7 @@ UNMEASURED = 1e4  # km/s, as an error
 
 def panels_of(stars: Catalogue, survey: Survey, potential: Potential, reach: float, step: float) -> Panels:
     """`step` is a panel's greatest length in ln distance, and `reach` the largest misfit that counts."""
-    parts: list[tuple] = [(np.zeros(1, int), np.empty((0, 5), f32), np.empty((0, 16), f32), np.empty((0, 9), f32))]
+    parts: list[tuple] = [(np.zeros(1, int), np.empty((0, 5), f32), np.empty((0, 16), f32), np.empty((0, 15), f32))]
     for start in range(0, len(stars), TOGETHER):
         some = stars[start : start + TOGETHER]
         owner, distance, allowed = _Lines(some, survey).divide(reach, step)
@@ -81,27 +81,53 @@ class _Lines(Sightlines):
         place, (seen, errors) = self._place(distance), np.array(self._seen_in_full(distance)).swapaxes(0, 1)
         axes = np.array([np.broadcast_arrays(*place.cylindrical(axis)) for axis in self._axes]).swapaxes(0, 1)
         errors = np.where(self._measured, errors * np.sqrt(allowed)[:, None], UNMEASURED)
-
-        def extremes(components: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            mean, margin = (components * seen).sum(axis=0), np.sqrt(((components * errors) ** 2).sum(axis=0))
-            return (mean - margin).min(axis=1, keepdims=True), (mean + margin).max(axis=1, keepdims=True)
-
-        low, high = extremes(-place.radius * axes[1])
-        heading = np.arctan2(*((axes[part] * seen).sum(axis=0)[:, 1:2] for part in (2, 0)))
-        ahead = extremes(np.cos(heading) * axes[0] + np.sin(heading) * axes[2])
-        aside = extremes(np.cos(heading) * axes[2] - np.sin(heading) * axes[0])
-        slowest, fastest = np.maximum(ahead[0], 0) ** 2, np.square(ahead).max(axis=0) + np.square(aside).max(axis=0)
+        low, high = _extremes(-place.radius * axes[1], seen, errors)
+        slowest, fastest = _squared_speeds(axes[0], axes[2], seen, errors)
+        phi = potential.potential_at(place.radius, place.z)
 
         spin = 0.5 / place.radius**2
         squares = np.array([np.clip(0, low, high) ** 2, np.maximum(low**2, high**2)])
-        level = potential.potential_at(place.radius, place.z) + squares * (spin - spin[:, 1:2])
-        energies = level.min(axis=(0, 2)) + slowest[:, 0] / 2, level.max(axis=(0, 2)) + fastest[:, 0] / 2
+        level = phi + squares * (spin - spin[:, 1:2])
+        energies = level.min(axis=(0, 2)) + slowest / 2, level.max(axis=(0, 2)) + fastest / 2
         height = np.abs(np.clip(0, place.z.min(axis=1), place.z.max(axis=1)))
         radii = place.radius.min(axis=1), place.radius.max(axis=1)
-        return np.column_stack([low, high, spin[:, 1], *energies, height, *radii, allowed])
+        across = self._limits_across(place, phi, axes[1], seen, errors)
+        return np.column_stack([low, high, spin[:, 1], *energies, height, *radii, allowed, *across])
+
+    def _limits_across(
+        self, place: Place, phi: np.ndarray, onwards: np.ndarray, seen: np.ndarray, errors: np.ndarray
+    ) -> list[np.ndarray]:
+        """What the proper motion alone adds to L_z and to E − Ω L_z, in a frame that turns with the disc at Ω."""
+        omega = -self._survey.sun.speed / np.maximum(place.radius[:, 1:2], SMALLEST_RADIUS)
+        motion, lever = (seen + omega * place.radius * onwards)[1:], -place.radius * onwards
+        momenta = _extremes(lever[1:], motion, errors[1:], omega * place.radius**2)
+        first, second = np.eye(2)[..., None, None]
+        slowest, fastest = _squared_speeds(first, second, motion, errors[1:])
+        level = phi - (omega * place.radius) ** 2 / 2
+        return [
+            omega,
+            2 * lever[0, :, 1] ** 2,
+            *momenta,
+            level.min(axis=1) + slowest / 2,
+            level.max(axis=1) + fastest / 2,
+        ]
 
     def _seen_in_full(self, distance: np.ndarray) -> list:
         return [np.broadcast_arrays(seen, error, distance)[:2] for seen, error in self._seen(distance)]
 
     def _place(self, distance: np.ndarray) -> Place:
         return Place(self._survey.sun, self._survey.sun.position(self._axes[0], distance))
+
+
+def _extremes(parts: np.ndarray, seen: np.ndarray, errors: np.ndarray, offset: np.ndarray | float = 0) -> np.ndarray:
+    """The least and largest value in each panel, as columns, of a linear function of the measured velocities."""
+    mean, margin = offset + (parts * seen).sum(axis=0), np.sqrt(((parts * errors) ** 2).sum(axis=0))
+    return np.array([(mean - margin).min(axis=1, keepdims=True), (mean + margin).max(axis=1, keepdims=True)])
+
+
+def _squared_speeds(first: np.ndarray, second: np.ndarray, seen: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Bounds on the square of the speed in the plane of two axes, from a box that points along the velocity."""
+    heading = np.arctan2((second * seen).sum(axis=0), (first * seen).sum(axis=0))[:, 1:2]
+    cos, sin = np.cos(heading), np.sin(heading)
+    ahead, aside = (_extremes(axis, seen, errors) for axis in (cos * first + sin * second, cos * second - sin * first))
+    return np.array([np.maximum(ahead[0], 0) ** 2, (ahead**2).max(axis=0) + (aside**2).max(axis=0)])[..., 0]

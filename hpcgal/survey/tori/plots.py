@@ -7,6 +7,7 @@ import numpy as np
 
 from hpcgal.io.figures import as_text, figure
 from hpcgal.io.results import Result
+from hpcgal.survey.report import SHARES
 
 MOST_DOTS = 10_000
 
@@ -14,7 +15,8 @@ MOST_DOTS = 10_000
 def draw(result: Result) -> None:
     with figure(result.folder / "coverage.png", 1, 2, (10, 3.8)) as axes:
         _coverage(axes[0, 0], axes[0, 1], result)
-    if names := [name.removeprefix("posterior/") for name in result.arrays if name.startswith("posterior/")]:
+    fitted = dict.fromkeys(name.removeprefix("df_") for name in result.estimates if name not in SHARES)
+    if names := [name for name in fitted if f"posterior/{name}" in result.arrays]:
         rows = math.ceil(len(names) / 3)
         with figure(result.folder / "posterior.png", rows, 3, (10, 0.5 + 2.3 * rows)) as axes:
             for panel, name in zip(axes.flat, names, strict=False):
@@ -57,6 +59,8 @@ def _marginal(panel: Any, result: Result, name: str) -> None:
     if truth := result.diagnostics["truth"].get(name):
         panel.axvline(truth, color="C3", ls="--", lw=1, label="Mock's truth")
     panel.set(xlabel=_label(result, "posterior", name), xscale="log" if is_wide else "linear", yticks=[])
+    if not is_wide:
+        panel.locator_params("x", nbins=5)
 
 
 def draw_scan(panel: Any, result: Result) -> None:
