@@ -62,7 +62,7 @@ class TableLikelihood(Likelihood):
         return Fit(value + self.samples.ln_scale, x, self.noise(x), converged)
 
     def noise(self, x: np.ndarray) -> np.ndarray:
-        """By the jackknife, which leaves out each group of tori in turn."""
+        """By the jackknife, which leaves out each group of tori in turn; then the borrowed stars' share."""
         weights = self.weights(self.df_values(x))[:1]
         others = 1 - np.eye(GROUPS)
         stars, seen = self._by_group(weights, GROUPS)[0], self._seen_by_group(weights[0])
@@ -72,7 +72,8 @@ class TableLikelihood(Likelihood):
         # A star that loses its only tori would be borrowed.
         known = np.where(discs.T > 0, mixtures, self.staeckel.terms(x).likelihood if self._borrows else mixtures)
         values = self._ranks.total(np.log(known + 1e-300) * ~self.borrowed)
-        return (values - values.mean()) * np.sqrt(1 - 1 / GROUPS)
+        lent = self.staeckel.noise(x) * np.sqrt(self._ranks.mean(self.borrowed.astype(float)))
+        return np.append((values - values.mean()) * np.sqrt(1 - 1 / GROUPS), lent)
 
     def by_tori_alone(self, x: np.ndarray) -> Terms:
         return super()._evaluate(x)

@@ -135,16 +135,18 @@ def add_draws(found: Findings, draws: Draws, space: Space) -> None:
 
 
 def add_scan(found: Findings, name: str, grid: list[float], fits: list[Fit], checks: list[Fit]) -> dict[str, Any]:
-    """A value is given only if its lead over every other potential stands clear of the noise."""
+    """A value is given only if its lead over every other potential stands clear of the noise, in both routes."""
     values, noise = np.array([fit.ln_likelihood for fit in fits]), np.array([fit.noise for fit in fits])
     best = int(np.argmax(values))
     errors, unit = np.linalg.norm(noise - noise[best], axis=1), unit_of(name)
-    allowed = np.array(grid)[values[best] - values <= 0.5 + SURE * errors].tolist()
+    others = np.array([fit.ln_likelihood for fit in checks])
+    leads = np.minimum(values[best] - values - SURE * errors, others[best] - others)
+    allowed = np.array(grid)[leads <= 0.5].tolist()
     found.store(f"scan/{name}", grid, unit)
     found.store("scan/ln_likelihood", values)
     found.store("scan/numerical_error", errors)
     found.store("scan/absolute_numerical_error", np.linalg.norm(noise, axis=1))
-    found.store("scan/staeckel_ln_likelihood", [fit.ln_likelihood for fit in checks])
+    found.store("scan/staeckel_ln_likelihood", others)
     listed = ", ".join(f"{value:g}" for value in allowed)
     found.estimates[name] = Estimate(grid[best] if len(allowed) == 1 else None, unit=unit)
     found.notes[name] = "best of the scan" if len(allowed) == 1 else f"noise allows {listed}"
