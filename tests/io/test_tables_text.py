@@ -183,3 +183,7 @@ def test_a_row_that_starts_with_a_spreadsheet_error_is_no_comment(tmp_path, mark
     with pytest.raises(InputError, match=f"line {row + 2}: v is"):
         read(tmp_path, text, wanted)
     assert np.flatnonzero(np.isnan(read(tmp_path, text, wanted, missing=[marker])["v"])).tolist() == [row]
+
+
+def test_a_title_above_one_row_of_numbers_is_no_header(tmp_path):
+    assert read(tmp_path, "Survey results\n4,-46.8,4.6\n", columns=BY_POSITION)["v"].tolist() == [-46.8]

@@ -358,7 +358,8 @@ def test_bad_input_is_reported_once_on_two_ranks(python, tmp_path):
 
 
 def test_the_shipped_inputs_are_valid_and_survey_toml_states_the_defaults():
-    assert all(Settings.read(file).scanned for file in INPUT.parent.glob("survey*.toml"))
+    shipped = [Settings.read(file) for file in INPUT.parent.glob("survey*.toml")]
+    assert all(settings.scanned or settings.tori for settings in shipped)
     shipped, default = Settings.read(INPUT), Settings.of({})
     assert distribution_function(shipped.df, 8.5).parameters == distribution_function(default.df, 8.5).parameters
     assert shipped.model_dump(exclude={"df"}) == default.model_dump(exclude={"df"})

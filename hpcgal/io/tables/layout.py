@@ -88,9 +88,9 @@ def _layout(sample: Mapping[int, str], separator: str, sought: Collection[str]) 
         clean &= not (separator == "," and all(_DECIMAL_COMMA.search(sample[n]) for n in data))
         clean &= not (separator == "\t" and all("" in trimmed(cells) for cells in later))
         unnamed = [Heading("", "")] * typical
-        return Layout(separator, unnamed, start, merit=(0, clean and typical > 1, 0, regular))
+        return Layout(separator, unnamed, start, merit=(0, clean and typical > 1, numbers > 0, 0, regular))
     (fits, hits, *_), number, names = max(headers)
-    merit = (hits, clean and typical > 1, fits, regular)
+    merit = (hits, clean and typical > 1, numbers > 0, fits, regular)
     numeric = {i for cells in later for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell)}
     layout = Layout(separator, [Heading.parse(name) for name in names], number + 1, number, merit)
     return _below_header(layout, sample, numeric)
