@@ -16,9 +16,9 @@ from hpcgal.app.resuming import Physics
 from hpcgal.app.settings import RunSettings
 from hpcgal.app.summary import print_summary
 from hpcgal.app.versions import versions
-from hpcgal.errors import Stopped
+from hpcgal.errors import InputError, Stopped
 from hpcgal.io.parallel import try_out
-from hpcgal.io.results import Result, load, write_result, write_summary
+from hpcgal.io.results import Drawings, Result, load, write_result, write_summary
 from hpcgal.io.storage import write_text, writing
 from hpcgal.runtime.devices import Device, choose_device
 from hpcgal.runtime.faults import failing_together
@@ -28,6 +28,7 @@ from hpcgal.runtime.signals import catching_signals
 from hpcgal.runtime.threads import one_thread
 
 S = TypeVar("S", bound=RunSettings)
+MOST_DRAWERS = 8  # ranks that share the figures; each has to load matplotlib
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,16 @@ def run_job(
     method: str,
     settings: S,
     compute: Callable[[S, Job], Result],
-    draw: Callable[[Result], None],
+    figures: Callable[[Result], Drawings],
     output: Path | str | None,
     device: str,
     resume: bool = False,
     merge: Sequence[Path | str] = (),
+    cpu_only: bool = False,
 ) -> Result:
     """Collective. `compute` gives the same result on every rank, but for its `Slices`."""
+    if cpu_only and device == "gpu":
+        raise InputError(f"device 'gpu': {method} runs on CPUs only; leave the option out")
     start = time.perf_counter()
     ranks, threads, merged = world(), thread_setting(), [Path(folder) for folder in merge]
     reporter = Reporter(ranks.is_root)
@@ -95,7 +99,7 @@ def run_job(
                 settings=settings.model_dump(mode="json"),
                 versions=ranks.on_root(versions) | {"ranks": str(ranks.size), "device": device},
             )
-            return _finish(result, job, claim, draw, start)
+            return _finish(result, job, claim, figures, start)
 
 
 def _prepare(
@@ -124,22 +128,29 @@ def _prepare(
     return True
 
 
-def _finish(result: Result, job: Job, claim: Claim, draw: Callable[[Result], None], start: float) -> Result:
+def _finish(result: Result, job: Job, claim: Claim, figures: Callable[[Result], Drawings], start: float) -> Result:
+    ranks = job.ranks
     with job.timed("write"):
-        job.ranks.on_root(claim.confirm)
-        write_result(job.ranks, job.folder, result)
+        ranks.on_root(claim.confirm)
+        write_result(ranks, job.folder, result)
+    stored = ranks.on_root(lambda: load(job.folder))
 
-    def draw_and_show() -> Result:
-        stored = load(job.folder)
-        try:
-            with job.timed("figures"):
-                draw(stored)
-        finally:
-            stored = replace(stored, timing={"total_s": time.perf_counter() - start} | job.timing)
-            write_summary(stored)
-        return _show(stored, job.reporter)
+    def draw_share() -> None:
+        for draw in list(figures(stored))[ranks.rank :: min(ranks.size, MOST_DRAWERS)]:
+            draw()
 
-    return job.ranks.on_root(draw_and_show)
+    def summarise() -> Result:
+        write_summary(timed := replace(stored, timing={"total_s": time.perf_counter() - start} | job.timing))
+        return timed
+
+    try:
+        with job.timed("figures"), ranks.agreeing() as attempt:
+            if ranks.rank < MOST_DRAWERS:
+                attempt(draw_share)
+    except Exception:
+        ranks.on_root(summarise)  # a figure that fails must not cost the run its summary
+        raise
+    return ranks.on_root(lambda: _show(summarise(), job.reporter))
 
 
 def _show(result: Result, reporter: Reporter) -> Result:

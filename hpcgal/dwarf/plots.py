@@ -1,5 +1,6 @@
 """Counterparts of the paper's Figures 1 to 10, and a corner plot."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from hpcgal.dwarf.settings import MAIN
 from hpcgal.inference.posterior import density, quantiles
 from hpcgal.io.corner import contours, corner_plot
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 
 LABELS = {
     "sigma": r"$\sigma$ (km/s)",
@@ -26,25 +27,27 @@ STYLES = "--", "-.", ":"
 DENSITY = "Probability density"
 
 
-def draw(result: Result) -> None:
-    _data(result)
-    _posteriors(result, "posterior.png", [])
+def figures(result: Result) -> Drawings:
+    yield partial(_data, result)
+    yield partial(_posteriors, result, "posterior.png", [])
     groups: dict[str, list[str]] = {}
     for name, changes in result.settings["variants"].items():
         groups.setdefault(changes.get("figure", "variants"), []).append(name)
     for group, names in groups.items():
-        _posteriors(result, f"compare_{group}.png", names)
+        yield partial(_posteriors, result, f"compare_{group}.png", names)
     if "changes/data" in result.arrays:
-        _changes(result)
+        yield partial(_changes, result)
     if "prior/period_mean" in result.arrays:
-        _period_prior(result)
+        yield partial(_period_prior, result)
     if "posterior/period_mean" in result.arrays:
-        _joint(result)
+        yield partial(_joint, result)
     if names := _sampled(result, "sigma", "v_sys", "r_half", "binary_fraction", "period_mean"):
         samples = np.transpose([result.arrays[f"posterior/{name}"] for name in names])
         truths = [result.diagnostics.get("truth", {}).get(name) for name in names]
         labels = [LABELS[name] for name in names]
-        corner_plot(result.folder / "corner.png", samples, labels, result.arrays["posterior/weight"], truths)
+        yield partial(
+            corner_plot, result.folder / "corner.png", samples, labels, result.arrays["posterior/weight"], truths
+        )
 
 
 def _sampled(result: Result, *names: str) -> list[str]:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hpcgal.app.job import Job, run_job
 from hpcgal.app.progress import Reporter
 from hpcgal.dwarf.settings import Settings
-from hpcgal.errors import InputError
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -24,9 +23,7 @@ def run(
     merge: Sequence[Path | str] = (),
 ) -> Result:
     """Fit the galaxy. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
-    if device == "gpu":
-        raise InputError("device 'gpu': dwarf runs on CPUs only; use more ranks to go faster")
-    return run_job("dwarf", Settings.of(settings), _compute, _draw, output, device, resume, merge)
+    return run_job("dwarf", Settings.of(settings), _compute, _figures, output, device, resume, merge, cpu_only=True)
 
 
 def mock_table(settings: Given) -> "Table":
@@ -48,9 +45,8 @@ def _compute(settings: Settings, job: Job) -> Result:
     return fit_all(settings, stars, job)
 
 
-def _draw(result: Result) -> None:
-    from hpcgal.dwarf.plots import draw
+def _figures(result: Result) -> Drawings:
+    from hpcgal.dwarf.plots import figures
     from hpcgal.dwarf.star_table import write_star_table
 
-    write_star_table(result)
-    draw(result)
+    return [lambda: write_star_table(result), *figures(result)]

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -19,7 +20,9 @@ STYLE: Any = {
     "legend.frameon": False,
     "xtick.direction": "in",
     "ytick.direction": "in",
-    "savefig.dpi": 110,
+    "axes.titley": 1.0,  # or each pass measures the axes to find room for the title
+    "figure.dpi": 110,
+    "savefig.dpi": "figure",
 }
 
 
@@ -28,6 +31,7 @@ def figure(file: Path, rows: int, columns: int, size: tuple[float, float], **gri
     """Yields a (rows, columns) array of axes, and saves the figure afterwards."""
     with matplotlib.rc_context(STYLE):
         canvas = Figure(figsize=size, layout=(layout := ConstrainedLayoutEngine()))
+        FigureCanvasAgg(canvas)  # so that the layout and the picture share their measurements of text
         yield canvas.subplots(rows, columns, squeeze=False, **grid)
         layout.execute(canvas)
         canvas.set_layout_engine(None)  # or saving would draw the figure twice

@@ -1,18 +1,19 @@
 """Figures of the stars alone: counterparts of the paper's Figures 1, 3, 4 and 5, and north against south."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.patches import Rectangle
 
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 
 MOST_PANELS = 6  # populations that get panels of their own
 HEIGHT = "$|z|$ (kpc)"
 
 
-def draw(result: Result) -> None:
+def figures(result: Result) -> Drawings:
     for array, plot in (
         ("abundances/stars", _abundances),
         ("errors/stars", _errors),
@@ -21,7 +22,7 @@ def draw(result: Result) -> None:
         ("profiles/north/stars", _sides),
     ):
         if array in result.arrays:
-            plot(result)
+            yield partial(plot, result)
 
 
 def group(result: Result, name: str, *parts: str) -> list[np.ndarray]:

@@ -1,10 +1,12 @@
 """Figures of the fit: counterparts of the paper's Figures 6 to 13."""
 
+from functools import partial
+
 import numpy as np
 
 from hpcgal.io.corner import corner_plot
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.jeans.data_plots import HEIGHT, group, population_labels
 from hpcgal.jeans.laws import FORCE_PER_SURFACE, GEV_PER_DENSITY, ForceLaw
 from hpcgal.jeans.settings import Settings
@@ -14,14 +16,14 @@ DARK = r"$\rho_{\rm DM}$ (M$_\odot$/pc³)"
 LABELS = {"surface_density_stars": r"$\Sigma_\star$ (M$_\odot$/pc²)", "z_h": "$z_h$ (kpc)", "rho_dm": DARK}
 
 
-def draw(result: Result) -> None:
+def figures(result: Result) -> Drawings:
     laws = result.settings["model"]["laws"]
-    _profiles(result, laws[:SHOWN_LAWS])
-    _force(result, laws[:SHOWN_LAWS])
+    yield partial(_profiles, result, laws[:SHOWN_LAWS])
+    yield partial(_force, result, laws[:SHOWN_LAWS])
     for law in laws[:SHOWN_LAWS]:
-        _posterior(result, law)
-    _surface_density(result, laws)
-    _dark_matter(result)
+        yield partial(_posterior, result, law)
+    yield partial(_surface_density, result, laws)
+    yield partial(_dark_matter, result)
 
 
 def _profiles(result: Result, laws: list[str]) -> None:

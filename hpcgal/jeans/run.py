@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcgal.app.job import Job, run_job
-from hpcgal.errors import InputError
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.jeans.settings import Settings
 
 
@@ -18,9 +17,7 @@ def run(
     merge: Sequence[Path | str] = (),
 ) -> Result:
     """Weigh the disc. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
-    if device != "cpu":
-        raise InputError("--device: jeans runs on CPUs only, where it takes seconds; leave the option out")
-    return run_job("jeans", Settings.of(settings), _compute, _draw, output, device, resume, merge)
+    return run_job("jeans", Settings.of(settings), _compute, _figures, output, device, resume, merge, cpu_only=True)
 
 
 def _compute(settings: Settings, job: Job) -> Result:
@@ -37,8 +34,7 @@ def _compute(settings: Settings, job: Job) -> Result:
         return report(analysis, settings, job.reporter)
 
 
-def _draw(result: Result) -> None:
+def _figures(result: Result) -> Drawings:
     from hpcgal.jeans import data_plots, plots
 
-    data_plots.draw(result)
-    plots.draw(result)
+    return [*plots.figures(result), *data_plots.figures(result)]

@@ -1,31 +1,33 @@
 """Figures of what goes beyond the paper: refits, held-out fields, stability, and further observables."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.collections import PolyCollection
 
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 
 AXES = {"bar_angle": "bar angle (°)", "pattern_speed": "pattern speed (km/s/kpc)", "stellar_mass": "stellar mass (M☉)"}
 
 
-def draw_checks(result: Result) -> None:
+def check_figures(result: Result) -> Drawings:
     arrays = result.arrays
     if "refits/bar_angle" in arrays or len(arrays.get("refinement/pattern_speed", ())) > 1:
-        _refinement(result)
+        yield partial(_refinement, result)
     for key, draw in {"validation/mu": _validation, "stability/time": _stability, "density_map/x": _density}.items():
         if key in arrays:
-            draw(result)
+            yield partial(draw, result)
     for key in arrays:
         folder, _, name = key.rpartition("/")
         if name == "chi2_per_measurement":
-            _stars(result, folder)
+            yield partial(_stars, result, folder)
         elif (
             name == "value"
             and folder.startswith("observables/")
             and {f"{folder}/error", f"{folder}/model"} <= {*arrays}
         ):
-            _own(result, folder)
+            yield partial(_own, result, folder)
 
 
 def _refinement(result: Result) -> None:

@@ -1,12 +1,13 @@
 """Fields' data beside the models: Figures 5 and 6 of Long et al. (2013)."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.m2m.fields import OBSERVABLES
 
 LABELS = {"light": "share of the light", "v_mean": "mean velocity (km/s)", "v_sigma": "dispersion (km/s)"}
@@ -16,7 +17,7 @@ ORDER = (*OBSERVABLES[2::-1], *OBSERVABLES[3:])
 MOST_STRIPS, MOST_BINS = 4, 10
 
 
-def draw_fits(result: Result) -> None:
+def fit_figures(result: Result) -> Drawings:
     arrays, best = result.arrays, result.diagnostics["best_model"]
     speeds, angle = arrays["scan/pattern_speed"], int(np.argmin(arrays["scan/chi2"].min(axis=1)))
     kinds = [kind for kind in ORDER if f"fields/{kind}" in arrays]
@@ -29,9 +30,9 @@ def draw_fits(result: Result) -> None:
     }
     for number, data_set in enumerate(dict.fromkeys(arrays["fields/data_set"]), start=1):
         suffix = f"_{number}" * (number > 1)  # a user's name for a data set may not be fit for a file
-        _profiles(result, f"fit{suffix}.png", data_set, kinds, fitted)
+        yield partial(_profiles, result, f"fit{suffix}.png", data_set, kinds, fitted)
         if len(speeds) > 1:
-            _profiles(result, f"fit_speeds{suffix}.png", data_set, kinds, extremes | fitted)
+            yield partial(_profiles, result, f"fit_speeds{suffix}.png", data_set, kinds, extremes | fitted)
 
 
 def _profiles(result: Result, name: str, data_set: str, kinds: list[str], models: dict[str, tuple[str, Any]]) -> None:

@@ -1,15 +1,16 @@
 """The counterparts of the figures of Long et al. (2013)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.collections import PolyCollection
 
 from hpcgal.io.figures import as_text, figure, log_map
-from hpcgal.io.results import Result
-from hpcgal.m2m.check_plots import draw_checks
+from hpcgal.io.results import Drawings, Result
+from hpcgal.m2m.check_plots import check_figures
 from hpcgal.m2m.fields import OBSERVABLES
-from hpcgal.m2m.fit_plots import draw_fits
+from hpcgal.m2m.fit_plots import fit_figures
 from hpcgal.m2m.surface import refine
 from hpcgal.nbody.maps import FACE_ON
 from hpcgal.nbody.plots import draw_particles
@@ -17,17 +18,19 @@ from hpcgal.nbody.plots import draw_particles
 ANGLE, SPEED = "bar angle (°)", "pattern speed (km/s/kpc)"
 
 
-def draw(result: Result) -> None:
+def figures(result: Result) -> Drawings:
     arrays = result.arrays
-    draw_particles(result.folder / "start.png", arrays["maps/start_face_on"], arrays["maps/start_edge_on"])
-    _weights(result)
-    _history(result)
+    yield partial(
+        draw_particles, result.folder / "start.png", arrays["maps/start_face_on"], arrays["maps/start_edge_on"]
+    )
+    yield partial(_weights, result)
+    yield partial(_history, result)
     if arrays["scan/chi2"].size > 1:
-        _surfaces(result)
+        yield partial(_surfaces, result)
     if "fields/bounds" in arrays:
-        _fields(result)
-        draw_fits(result)
-    draw_checks(result)
+        yield partial(_fields, result)
+        yield from fit_figures(result)
+    yield from check_figures(result)
 
 
 def _fields(result: Result) -> None:

@@ -1,17 +1,18 @@
 """The counterparts of the paper's Figures 1 to 3, and the test of mixing, from a stored result."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 
 
-def draw(result: Result) -> None:
-    _mixing(result)
-    _trials(result)
-    _likelihood(result)
+def figures(result: Result) -> Drawings:
+    yield partial(_mixing, result)
+    yield partial(_trials, result)
+    yield partial(_likelihood, result)
 
 
 def _label(result: Result, name: str) -> str:

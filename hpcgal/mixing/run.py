@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hpcgal.app.job import Job, run_job
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.mixing.settings import Settings
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def run(
     merge: Sequence[Path | str] = (),
 ) -> Result:
     """Fit the potential. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
-    return run_job("mixing", Settings.of(settings), _compute, _draw, output, device, resume, merge)
+    return run_job("mixing", Settings.of(settings), _compute, _figures, output, device, resume, merge)
 
 
 def mock_table(settings: Given) -> "Table":
@@ -50,14 +50,14 @@ def kernel_density(
     return density(sources, points, bandwidth, kernel, exact, device)
 
 
-# numba and matplotlib load only when they are needed, and matplotlib only on the root.
+# numba and matplotlib load only when they are needed.
 def _compute(settings: Settings, job: Job) -> Result:
     from hpcgal.mixing.fit import fit
 
     return fit(settings, job)
 
 
-def _draw(result: Result) -> None:
-    from hpcgal.mixing.plots import draw
+def _figures(result: Result) -> Drawings:
+    from hpcgal.mixing.plots import figures
 
-    draw(result)
+    return figures(result)

@@ -1,17 +1,24 @@
 """Figures of a grown bar."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from hpcgal.io.figures import figure, log_map
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.nbody.bar import WEAKEST_BAR
 from hpcgal.nbody.maps import EDGE_ON, FACE_ON
 
 
-def draw(result: Result) -> None:
-    draw_particles(result.folder / "particles.png", result.arrays["maps/face_on"], result.arrays["maps/edge_on"])
+def figures(result: Result) -> Drawings:
+    yield partial(
+        draw_particles, result.folder / "particles.png", result.arrays["maps/face_on"], result.arrays["maps/edge_on"]
+    )
+    yield partial(_history, result)
+
+
+def _history(result: Result) -> None:
     time, strength = result.arrays["history/time"], result.arrays["history/bar_strength"]
     with figure(result.folder / "history.png", 4, 1, (6.5, 8), sharex=True) as axes:
         top, middle, lower, bottom = axes[:, 0]

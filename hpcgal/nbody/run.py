@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcgal.app.job import Job, run_job
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.nbody.settings import Settings
 
 
@@ -17,17 +17,17 @@ def run(
     merge: Sequence[Path | str] = (),
 ) -> Result:
     """Grow a bar. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
-    return run_job("nbody", Settings.of(settings), _compute, _draw, output, device, resume, merge)
+    return run_job("nbody", Settings.of(settings), _compute, _figures, output, device, resume, merge)
 
 
-# numba and matplotlib load only when they are needed, and matplotlib only on the root.
+# numba and matplotlib load only when they are needed.
 def _compute(settings: Settings, job: Job) -> Result:
     from hpcgal.nbody.simulation import simulate
 
     return simulate(settings, job)
 
 
-def _draw(result: Result) -> None:
-    from hpcgal.nbody.plots import draw
+def _figures(result: Result) -> Drawings:
+    from hpcgal.nbody.plots import figures
 
-    draw(result)
+    return figures(result)

@@ -1,37 +1,50 @@
 """Counterparts of the paper's Figures 1 and 2, and of a panel of its Figures 9 and 10."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 
 SYMBOLS = {"mag": "$m$", "z_d": "$z_d$", "R_d": "$R_d$", "v_R": "$v_R$", "v_phi": r"$v_\phi$", "v_z": "$v_z$"}
 # How much of a profile is shown, in ln L. With several parameters, few potentials are tried far along the ridge.
 DEEPEST_ALONE, DEEPEST_JOINT = 12, 2.5
 
 
-def draw(result: Result) -> None:
+def figures(result: Result) -> Drawings:
+    yield partial(_stars, result)
+    yield partial(_luminosity, result)
+    if result.diagnostics["scanned"]:
+        yield partial(_likelihood, result)
+
+
+def _luminosity(result: Result) -> None:
     with figure(result.folder / "luminosity.png", 1, 1, (5, 3.5)) as axes:
         axes[0, 0].plot(result.arrays["luminosity/M"], result.arrays["luminosity/density"], "k")
         axes[0, 0].set(xlabel="Absolute magnitude", ylabel="Share of stars per magnitude", ylim=(0, None))
+
+
+def _stars(result: Result) -> None:
     with figure(result.folder / "stars.png", 2, 4, (13, 6)) as axes:
         for panel, name in zip(axes.flat, result.diagnostics["histogram_gaps"], strict=True):
             _histogram(panel, result, name)
         _legend(axes[0, 0])
+
+
+def _likelihood(result: Result) -> None:
     names = result.diagnostics["scanned"]
-    if names:
-        side = 1.5 + 3.2 * len(names)
-        with figure(result.folder / "likelihood.png", len(names), len(names), (side + 1, side - 0.5)) as axes:
-            for (row, column), panel in np.ndenumerate(axes):
-                if row == column:
-                    draw_profile(panel, result, names[row])
-                elif row > column:
-                    _ellipses(panel, result, column, row)
-                else:
-                    panel.set_axis_off()
-            _legend(axes[0, 0])
+    side = 1.5 + 3.2 * len(names)
+    with figure(result.folder / "likelihood.png", len(names), len(names), (side + 1, side - 0.5)) as axes:
+        for (row, column), panel in np.ndenumerate(axes):
+            if row == column:
+                draw_profile(panel, result, names[row])
+            elif row > column:
+                _ellipses(panel, result, column, row)
+            else:
+                panel.set_axis_off()
+        _legend(axes[0, 0])
 
 
 def _legend(panel: Any) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpcgal.app.job import Job, run_job
 from hpcgal.app.progress import Reporter
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey.settings import Settings
@@ -25,7 +25,7 @@ def run(
     merge: Sequence[Path | str] = (),
 ) -> Result:
     """Fit the potential. `settings` is an input file, or its tables as dictionaries. Under MPI, all ranks call this."""
-    return run_job("survey", Settings.of(settings), _compute, _draw, output, device, resume, merge)
+    return run_job("survey", Settings.of(settings), _compute, _figures, output, device, resume, merge)
 
 
 def mock_table(settings: Given) -> "Table":
@@ -35,7 +35,7 @@ def mock_table(settings: Given) -> "Table":
     return draw_mock(Settings.of(settings), Ranks(), CPU, Reporter(speaks=False))
 
 
-# numba and matplotlib load only when they are needed, and matplotlib only on the root.
+# numba and matplotlib load only when they are needed.
 def _compute(settings: Settings, job: Job) -> Result:
     from hpcgal.survey.scan import scan
 
@@ -46,10 +46,10 @@ def _compute(settings: Settings, job: Job) -> Result:
     return scan(settings, job)
 
 
-def _draw(result: Result) -> None:
-    from hpcgal.survey.plots import draw
+def _figures(result: Result) -> Drawings:
+    from hpcgal.survey.plots import figures
     from hpcgal.survey.tori import plots
 
-    draw(result)
+    yield from figures(result)
     if result.settings["tori"]:
-        plots.draw(result)
+        yield from plots.figures(result)

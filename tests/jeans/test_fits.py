@@ -23,7 +23,7 @@ HEADLINE = "surface_density_1kpc", "surface_density_stars", "z_h", "rho_dm"
 def fit(tmp_path, monkeypatch):
     """Runs jeans.toml without figures, on its mock or on a table."""
     for module in (plots, data_plots):
-        monkeypatch.setattr(module, "draw", lambda result: None)
+        monkeypatch.setattr(module, "figures", lambda result: ())
 
     def run(*keys, table=None):
         folder = tmp_path / str(len(list(tmp_path.iterdir())))

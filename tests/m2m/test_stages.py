@@ -12,7 +12,7 @@ from hpcgal.app.checkpoints import Checkpoints
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import Stopped
 from hpcgal.m2m import scan as stages
-from hpcgal.m2m.check_plots import draw_checks
+from hpcgal.m2m.check_plots import check_figures
 from hpcgal.m2m.data import read_data
 from hpcgal.m2m.mock import observed
 from hpcgal.m2m.refinement import SPEEDS, minima
@@ -191,6 +191,5 @@ def test_the_memory_check_allows_for_the_refinements_smaller_groups(monkeypatch)
     assert needs[0] == needs[1]
 
 
-def test_an_observable_that_keeps_no_errors_is_not_drawn(tmp_path):
-    draw_checks(SimpleNamespace(folder=tmp_path, arrays={"observables/own/value": np.ones(2)}))
-    assert not list(tmp_path.iterdir())
+def test_an_observable_that_keeps_no_errors_is_not_drawn():
+    assert not list(check_figures(SimpleNamespace(arrays={"observables/own/value": np.ones(2)})))

@@ -20,7 +20,7 @@ def settings(name, *overrides):
 
 def run(given, folder, device="cpu", resume=False):
     """With no figures."""
-    return run_job("mixing", mixing.Settings.of(given), fit, lambda result: None, folder, device, resume)
+    return run_job("mixing", mixing.Settings.of(given), fit, lambda result: (), folder, device, resume)
 
 
 def likelihood_of(given, xv):

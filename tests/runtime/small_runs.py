@@ -52,7 +52,7 @@ def run(name, folder, device="cpu", resume=False, merge=(), **changes):
     tables = RUNS[name] | {
         key: RUNS[name].get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()
     }
-    return run_job(method, package.Settings.of(tables), compute, lambda result: None, folder, device, resume, merge)
+    return run_job(method, package.Settings.of(tables), compute, lambda result: (), folder, device, resume, merge)
 
 
 def assert_identical(found, expected):

@@ -46,7 +46,7 @@ def fit(tmp_path_factory):
             table.write(folder / "stars.fits")
             sections["data"] = sections.get("data", {}) | {"file": folder / "stars.fits"}
         return run_job(
-            "survey", Settings.of(base | sections), scan, lambda _: None, output or folder / "run", device, resume
+            "survey", Settings.of(base | sections), scan, lambda _: (), output or folder / "run", device, resume
         )
 
     return run

@@ -25,8 +25,8 @@ TINY = BASE | {"mock": {"count": 120} | ERRORS, "tori": ROUGH | {"count": 320, "
 @pytest.fixture(autouse=True, scope="module")
 def no_figures():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hpcgal.survey.plots.draw", lambda result: None)
-        patch.setattr("hpcgal.survey.tori.plots.draw", lambda result: None)
+        patch.setattr("hpcgal.survey.plots.figures", lambda result: ())
+        patch.setattr("hpcgal.survey.tori.plots.figures", lambda result: ())
         yield
 
 

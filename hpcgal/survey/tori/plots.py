@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Result
+from hpcgal.io.results import Drawings, Result
 from hpcgal.survey.report import SHARES
 
 MOST_DOTS = 10_000
 
 
-def draw(result: Result) -> None:
+def figures(result: Result) -> Drawings:
+    return [lambda: _draw(result)]
+
+
+def _draw(result: Result) -> None:
     with figure(result.folder / "coverage.png", 1, 2, (10, 3.8)) as axes:
         _coverage(axes[0, 0], axes[0, 1], result)
     fitted = dict.fromkeys(name.removeprefix("df_") for name in result.estimates if name not in SHARES)
