@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from hpcgal.app.output import CHECKPOINTS, Claim
-from hpcgal.app.progress import Reporter
+from hpcgal.app.progress import Advance, Reporter
 from hpcgal.app.settings import CheckpointSection
 from hpcgal.errors import InputError, Stopped, StorageError
 from hpcgal.io.checkpoints import Damaged, State, read_checkpoint, write_checkpoint
@@ -80,6 +80,16 @@ class Checkpoints:
             self._store(name, ranks, step, state(), self._claim)
         if cause:
             raise Stopped(cause)
+
+    def steps(
+        self, name: str, ranks: Ranks, done: int, count: int, state: Callable[[], State], advance: Advance
+    ) -> Iterator[int]:
+        """The numbers of the steps that are left, up to `count`. Each is followed by `advance` and `after_step`."""
+        advance(skipped=done)
+        for step in range(done + 1, count + 1):
+            yield step
+            advance()
+            self.after_step(name, ranks, step, state, last=step == count)
 
     def poll(self, ranks: Ranks) -> None:
         """For work that is stored in another way. Raises as `after_step` does, if the run should end."""

@@ -60,11 +60,8 @@ class Group:
         done, stored = checkpoints.latest(name, self.ranks)
         models = Models(self._settings, plan, self.galaxy, lambda: self.particles, stored)
         del stored
-        advance(skipped=done)
-        for update in range(done + 1, updates + 1):
+        for _ in checkpoints.steps(name, self.ranks, done, updates, models.state, advance):
             models.update()
-            advance()
-            checkpoints.after_step(name, self.ranks, update, models.state, last=update == updates)
         return models.outcome()
 
 

@@ -46,8 +46,8 @@ def evolve_freely(
     def state() -> State:
         return {**models.state(), "records": np.reshape(records, (-1, 3 + 2 * len(counts)))}
 
-    with job.timed("stability"), job.reporter.progress("Evolving freely", updates - done) as advance:
-        for update in range(done + 1, updates + 1):
+    with job.timed("stability"), job.reporter.progress("Evolving freely", updates) as advance:
+        for update in job.checkpoints.steps(name, ranks, done, updates, state, advance):
             models.update()
             if update % round(BETWEEN_RECORDS / interval) == 0 or update == updates:
                 (model,), (chi2,), _ = models.weights.compare()
@@ -55,8 +55,6 @@ def evolve_freely(
                 drift = np.sqrt(constraints.by_kind(change**2) / np.maximum(counts, 1))
                 bar = update * interval / 1000 / factor, coupling.bars[-1].strength, coupling.speed * factor
                 records.append([*bar, *drift, *constraints.by_kind(chi2 * final.used) / np.maximum(final.points, 1)])
-            advance()
-            job.checkpoints.after_step(name, ranks, update, state, last=update == updates)
 
     time, strength, speeds, *columns = np.transpose(records)
     arrays = {"time": time, "bar_strength": strength, "pattern_speed": speeds}

@@ -119,15 +119,13 @@ def simulate(settings: Settings, job: Job) -> Result:
     if late:
         job.reporter.warn(f"{OTHERS} is only {(steps - done) * simulation.step_myr:g} Myr before the end")
         save_others()
-    with job.timed("evolve"), job.reporter.progress("Evolving the disc", steps - done) as advance:
-        for step in range(done + 1, steps + 1):
+    with job.timed("evolve"), job.reporter.progress("Evolving the disc", steps) as advance:
+        for step in job.checkpoints.steps(SERIES, job.ranks, done, steps, simulation.state, advance):
             simulation.step()
             if is_recorded(step):
                 simulation.record(step)
             if step == others_step:
                 save_others()
-            advance()
-            job.checkpoints.after_step(SERIES, job.ranks, step, simulation.state, last=step == steps)
     _save(simulation, job, "snapshot.hdf5", range(kept), settings.snapshot.compact)
     return _result(simulation, job)
 
