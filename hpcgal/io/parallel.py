@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcgal.io.storage import partial_name, publish, writable_hdf5, writing
+from hpcgal.io.storage import partial_name, publish, reserve, writable_hdf5, writing
 from hpcgal.runtime.ranks import Ranks
 
 METADATA_BYTES = 2**16
@@ -112,6 +112,7 @@ def _lay_out(file: Path, placed: Mapping[str, _Placed], describe: Callable[[Any]
             for name, part in placed.items()
         }
         describe(stored)
+    reserve(file)
     return offsets
 
 

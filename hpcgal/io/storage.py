@@ -1,5 +1,6 @@
 """Files that are either whole or absent, and plain words for a file system's refusals."""
 
+import ctypes
 import errno
 import io
 import os
@@ -85,6 +86,16 @@ def writable_hdf5(file: Path, mode: str) -> Iterator[Any]:
         finally:
             if stream.error:
                 raise stream.error
+
+
+def reserve(file: Path) -> None:
+    """Give a sparse file its blocks at once, so that writers do not queue for them.
+
+    Only where the file system can: `os.posix_fallocate` would otherwise write the whole file.
+    """
+    if fallocate := getattr(ctypes.CDLL(None), "fallocate64", None):
+        with file.open("r+b") as stream:
+            fallocate(stream.fileno(), 0, ctypes.c_int64(0), ctypes.c_int64(file.stat().st_size))
 
 
 def flush(file: Path) -> None:

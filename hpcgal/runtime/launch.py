@@ -5,14 +5,21 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-# What MPICH's and Open MPI's launchers, and srun, tell each process about the size of its job.
-LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+# What MPICH's and Open MPI's launchers tell each process about the size of its job.
+LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 NAP_NS = 30_000  # for each rank on a core, which keeps the cost of all their polling small
 
 
 def launched() -> int:
-    return max(int(os.environ.get(name, 1)) for name in LAUNCHER_SIZES)
+    """How many processes a launcher started along with this one; 0 if there is no sign of one."""
+    # What is typed at the shell of `srun -n 4 --pty bash` inherits the variables of that step, but is no task of it.
+    if os.isatty(0) and os.environ.get("SLURM_TASK_PID", str(os.getpid())) != str(os.getpid()):
+        return 0
+    if sizes := [int(os.environ[name]) for name in LAUNCHER_SIZES if name in os.environ]:
+        return max(sizes)
+    tasks = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+    return tasks if tasks > 1 or {"PMIX_RANK", "PMI_RANK"} & set(os.environ) else 0
 
 
 def thread_setting() -> str:

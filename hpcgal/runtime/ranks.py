@@ -87,15 +87,17 @@ class Ranks:
         return float(self.total(values)) / count if count else math.nan
 
     def broadcast(self, value: T, root: int = 0) -> T:
-        return self.comm.bcast(value, root) if self.comm else value
+        return self._for_objects.bcast(value, root) if self.comm else value
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on the root; an empty list elsewhere."""
-        if not self.comm:
-            return [value]
+        return (self._for_objects.gather(value) or []) if self.comm else [value]
+
+    @property
+    def _for_objects(self) -> Any:
         from mpi4py.util import pkl5
 
-        return pkl5.Intracomm(self.comm).gather(value) or []  # before MPI 4, the plain one ends at 2 GiB
+        return pkl5.Intracomm(self.comm)  # before MPI 4, the plain one's messages end at 2 GiB
 
     def deal(self, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """Send each row to its owner. Rows arrive in order of their sender, then in the sender's order."""
@@ -252,7 +254,7 @@ def _write_plainly(file: Path, runs: Iterable[tuple[int, np.ndarray]]) -> None:
 def world() -> Ranks:
     """All the ranks of this job."""
     # Starting MPI takes time and needs a library, so a process that no launcher started goes without.
-    if launched() == 1 and not {"PMIX_RANK", "PMI_RANK"} & set(os.environ) and "mpi4py.MPI" not in sys.modules:
+    if not launched() and "mpi4py.MPI" not in sys.modules:
         return Ranks()
     sleep_when_waiting()
     try:

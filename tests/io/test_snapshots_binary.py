@@ -1,5 +1,6 @@
 """Gadget binary and Tipsy files, written here byte by byte from their formats."""
 
+import gzip
 import struct
 import sys
 
@@ -38,10 +39,14 @@ def gadget(file, counts, table=(1, 2, 3, 4, 5, 6), order="<", real="f4", named=F
     return TableSource(file)
 
 
-def tipsy(file, gas, dark, stars, order=">", **options):
+def tipsy(file, gas, dark, stars, order=">", reals=("f4", "f4"), **options):
     """Particle i has mass i + 1, and every coordinate 10 (i + 1)."""
     total, widths = gas + dark + stars, np.repeat([12, 9, 11], [gas, dark, stars])
-    records = [np.array([i, *[10 * i] * (width - 1)], order + "f4").tobytes() for i, width in enumerate(widths, 1)]
+    records = [
+        np.array(values, order + real).tobytes()
+        for i, width in enumerate(widths, 1)
+        for values, real in zip(np.split([i, *[10 * i] * (width - 1)], [1, 4, 7]), ["f4", *reals, "f4"], strict=True)
+    ]
     file.write_bytes(struct.pack(f"{order}d6i", 0.5, total, 3, gas, dark, stars, 0) + b"".join(records))
     return TableSource(file, **options)
 
@@ -89,6 +94,28 @@ def test_tipsy_needs_its_units_and_ignores_a_stray_parameter_file(tmp_path, orde
     assert_allclose([*stars.xv[0], *stars.mass], [80] * 3 + [40 * (G * 1e10 / 2) ** 0.5] * 3 + [4e10])
     assert read_snapshot(source, types=[0, 1]).mass.tolist() == [1e10, 2e10, 3e10]
     assert read_snapshot(TableSource(source.file, units=source.units | {"vx": "2 km/s"})).xv[0, 3] == 80
+
+
+@pytest.mark.parametrize("reals", [("f4", "f4"), ("f8", "f4"), ("f8", "f8")])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_tipsy_may_be_gzipped_or_in_double_precision(tmp_path, reals, pack):
+    source = tipsy(tmp_path / "s", 1, 2, 2, reals=reals, units={"x": "kpc", "vx": "km/s", "mass": "Msun"})
+    source.file.write_bytes(pack(source.file.read_bytes()))
+    stars = read_snapshot(source)
+    assert (stars.xv.tolist(), stars.mass.tolist()) == ([[40] * 6, [50] * 6], [4, 5])
+
+
+def test_forms_that_are_not_read_are_named(tmp_path):
+    record = struct.pack("<i168xi", 168, 168)
+    for content, message in {
+        gzip.compress(gadget(tmp_path / "s", {2: 5}).file.read_bytes()): "gzipped Gadget binary.*gunzip",
+        gzip.compress(b"\x89HDF\r\n\x1a\n" + bytes(100)): "gzipped HDF5.*gunzip",
+        record: "Gadget-4's binary format",
+        struct.pack("<i4s2i", 8, b"HEAD", 176, 8) + record: "Gadget-4's binary format",
+    }.items():
+        (tmp_path / "s").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            read_snapshot(TableSource(tmp_path / "s"))
 
 
 @pytest.mark.parametrize("kept", [40, -30, -4])

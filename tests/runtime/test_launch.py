@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from hpcgal.runtime.launch import launched
+
 UNSET = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MPIR_CVAR_ENABLE_HEAVY_YIELD"])
 
 
@@ -13,6 +15,23 @@ UNSET = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MPIR_CVAR_ENA
 def test_ranks_get_one_thread_unless_the_user_chose(python, variables, expected):
     script = "import os, hpcgal.runtime; print(os.environ.get('OMP_NUM_THREADS'))"
     assert python("-c", script, **UNSET | variables).stdout.strip() == expected
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_typed", "expected"),
+    [
+        ({}, False, 4),  # srun, with or without an MPI plugin
+        ({"SLURM_STEP_NUM_TASKS": 1}, False, 0),
+        ({"SLURM_TASK_PID": "own"}, True, 4),  # srun --pty hpcgal
+        ({"PMI_SIZE": 4, "PMI_RANK": 0}, True, 0),  # at the shell of srun --pty bash
+        ({"OMPI_COMM_WORLD_SIZE": 1}, False, 1),  # mpirun -n 1 at that shell
+    ],
+)
+def test_a_slurm_step_counts_only_for_its_own_tasks(monkeypatch, variables, is_typed, expected):
+    variables = {"SLURM_STEP_NUM_TASKS": 4, "SLURM_TASK_PID": os.getppid()} | variables
+    monkeypatch.setattr(os, "environ", {k: str(os.getpid() if v == "own" else v) for k, v in variables.items()})
+    monkeypatch.setattr(os, "isatty", lambda _: is_typed)
+    assert launched() == expected
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")

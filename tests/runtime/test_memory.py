@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from hpcgal.errors import InputError
@@ -24,8 +26,9 @@ def test_a_job_gets_only_the_memory_that_the_batch_system_grants(tmp_path, monke
         memory.require_memory(Ranks(), 7 * 10**8, "count")
 
 
-def test_a_text_table_too_large_to_hold_is_refused_unread(tmp_path, monkeypatch):
-    (tmp_path / "stars.csv").write_text("v\n" + "1\n" * 1000)
-    monkeypatch.setattr(memory, "allowed_bytes", lambda: memory.BYTES_PER_RANK + 1000)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_text_table_too_large_to_hold_is_refused_unread(tmp_path, monkeypatch, pack):
+    (tmp_path / "stars.csv").write_bytes(pack(b"v\n" + b"1\n" * 1000))
+    monkeypatch.setattr(memory, "allowed_bytes", lambda: memory.BYTES_PER_RANK + 100_000)
     with pytest.raises(InputError, match=r"stars\.csv: the run needs .* save it as FITS"):
         read_table(TableSource(tmp_path / "stars.csv"), {"v": Column()})

@@ -6,8 +6,9 @@ import struct
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from os import devnull
+from os import SEEK_END
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,29 +16,42 @@ import numpy as np
 from hpcgal.errors import InputError
 from hpcgal.io.snapshots.gadget import LENGTH, MASS, VELOCITY, choose_types, factor, refuse_table_keys
 from hpcgal.io.tables import TableSource
+from hpcgal.io.tables.formats import is_gzipped, opened
 from hpcgal.io.tables.units import conversion
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.units import G
 
+GADGET_HEADER = 256
 NEMO_MARKS = (0x0992, 0x0B92)
 TIPSY_HEADER, TIPSY_BYTES = 32, {0: 48, 1: 36, 4: 44}  # for gas, dark matter and stars, under Gadget's numbers
+TIPSY_PRECISIONS = {0: "", 12: "bDoublePos = 1\n", 24: "bDoublePos = 1\nbDoubleVel = 1\n"}  # by the further bytes
 MEMORY_PER_BYTE = 6  # of a file
 USE_HDF5 = "one rank reads all of this format, so convert it to Gadget HDF5"
 
 
 def reader_of(file: Path) -> Callable[[TableSource, Sequence[int] | None], np.ndarray] | None:
     """By the file's first bytes, in either order."""
-    with file.open("rb") as stream:
-        start = stream.read(TIPSY_HEADER).ljust(TIPSY_HEADER, b" ")
+    with opened(file) as stream:
+        start = stream.read(1024).ljust(1024, b" ")
     for order in "<>":
-        record, _, total, dimensions, *counts, _ = struct.unpack(f"{order}8i", start)
+        first, _, total, dimensions, *counts, _ = words = struct.unpack_from(f"{order}8i", start)
         if dimensions == 3 and total == sum(counts):
             return _read_tipsy
-        if record == 256 or (record == 8 and start[4:8] == b"HEAD"):
+        # Gadget's header is a Fortran record, with its length on both sides. In format 2 a name comes first.
+        at, length = (16, words[4]) if first == 8 and start[4:8] == b"HEAD" else (0, first)
+        if length == GADGET_HEADER:
             return _read_gadget
+        if 0 < length < 1000 and start[at : at + 4] == start[at + 4 + length :][:4]:
+            raise InputError(
+                f"{file} looks like Gadget-4's binary format: its header has {length} bytes, not Gadget-2's "
+                f"{GADGET_HEADER}. Save the snapshot as HDF5 (SnapFormat 3)."
+            )
         if struct.unpack_from(f"{order}H", start)[0] in NEMO_MARKS:
-            return _refuse_nemo
+            raise InputError(
+                f"{file} is a NEMO file, which hpcgal does not read. Save its particles as a table with the columns "
+                "x y z vx vy vz mass, and state their units under [particles.units]."
+            )
     return None
 
 
@@ -49,7 +63,8 @@ def pieces_of(file: Path) -> list[Path]:
 
 
 def _read_gadget(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
-    file = source.file
+    if is_gzipped(file := source.file):
+        raise InputError(f"{file} is gzipped Gadget binary, which cannot be read in place. Unpack it with gunzip.")
     with _pynbody(source, "Gadget binary") as pynbody:
         gadget = pynbody.snapshot.gadget
         header = gadget.GadgetSnap(file).header
@@ -83,13 +98,20 @@ def _with_mass_block(piece: Any) -> Any:
 
 def _read_tipsy(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
     file = source.file
-    with _pynbody(source, "Tipsy") as pynbody:
-        require_memory(Ranks(), MEMORY_PER_BYTE * file.stat().st_size, str(file), USE_HDF5)
-        # Left to itself, pynbody takes any *.param file nearby for this run's.
-        snapshot = pynbody.snapshot.tipsy.TipsySnap(file, paramfile=devnull)
+    with _pynbody(source, "Tipsy") as pynbody, TemporaryDirectory() as scratch:
+        with opened(file) as stream:
+            size = stream.seek(0, SEEK_END)
+        require_memory(Ranks(), MEMORY_PER_BYTE * size, str(file), USE_HDF5)
+        # pynbody goes by the name for gzip, and by any *.param file nearby for the precision, so give it ours.
+        link, parameters = Path(scratch, "snapshot" + ".gz" * is_gzipped(file)), Path(scratch, "run.param")
+        link.symlink_to(file.absolute())
+        snapshot = pynbody.snapshot.tipsy.TipsySnap(link, paramfile=parameters)
         counts = [len(family) for family in (snapshot.gas, snapshot.dm, snapshot.star)]
-        if file.stat().st_size != TIPSY_HEADER + np.dot(counts, list(TIPSY_BYTES.values())):
-            raise InputError(f"{file} is cut short, or is not Tipsy in single precision: its size belies its header.")
+        further = (size - TIPSY_HEADER - np.dot(counts, list(TIPSY_BYTES.values()))) / max(sum(counts), 1)
+        if further not in TIPSY_PRECISIONS:
+            raise InputError(f"{file} is cut short, or is not Tipsy: its size belies its header.")
+        parameters.write_text(TIPSY_PRECISIONS[further])
+        snapshot = pynbody.snapshot.tipsy.TipsySnap(link, paramfile=parameters)
         kinds = np.repeat(list(TIPSY_BYTES), counts)
         kept = np.isin(kinds, choose_types(file, _counts(kinds), types, {}))
         if not {LENGTH.key, MASS.key} <= set(source.units):
@@ -104,13 +126,6 @@ def _read_tipsy(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
     )
     speed = speed if VELOCITY.key in source.units else math.sqrt(G * mass / length)
     return rows * np.repeat([length, speed, mass], (3, 3, 1))
-
-
-def _refuse_nemo(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
-    raise InputError(
-        f"{source.file} is a NEMO file, which hpcgal does not read. Save its particles as a table with the columns "
-        "x y z vx vy vz mass, and state their units under [particles.units]."
-    )
 
 
 @contextmanager

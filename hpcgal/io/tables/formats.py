@@ -6,14 +6,15 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from hpcgal.errors import InputError
 from hpcgal.io.tables.raw import RawTable
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.ranks import Ranks
 
-MEMORY_PER_BYTE = 2  # of a text file, at least
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+MEMORY_PER_BYTE, MEMORY_PER_LINE = 2, 200  # of a text file
+SAMPLED_BYTES = 2**20
 
 
 @contextmanager
@@ -28,10 +29,18 @@ def reading(file: Path) -> Iterator[None]:
 
 
 def is_hdf5(file: Path) -> bool:
+    import h5py
+
+    return bool(h5py.is_hdf5(file))
+
+
+def is_gzipped(file: Path) -> bool:
     with file.open("rb") as stream:
-        start = stream.read(4096)
-    # The signature may follow a user block.
-    return any(start.startswith(HDF5_SIGNATURE, offset) for offset in (0, 512, 1024, 2048))
+        return stream.read(2) == b"\x1f\x8b"
+
+
+def opened(file: Path, mode: str = "rb", **options: Any) -> Any:
+    return (gzip.open if is_gzipped(file) else open)(file, mode, **options)
 
 
 def open_table(file: Path, sought: Collection[str]) -> RawTable:
@@ -40,18 +49,20 @@ def open_table(file: Path, sought: Collection[str]) -> RawTable:
 
     if is_hdf5(file):
         return binary.open_hdf5(file, sought)
-    with file.open("rb") as stream:
-        opener = gzip.open if stream.read(2) == b"\x1f\x8b" else open
-    with opener(file, "rb") as stream:
-        start = stream.read(4096)
+    with opened(file) as stream:
+        start = stream.read(SAMPLED_BYTES)
+        samples = max(file.stat().st_size / max(getattr(stream, "fileobj", stream).tell(), 1), 1)
     if start.startswith(b"SIMPLE  ="):
         return binary.open_fits(file, sought)
+    if start.startswith(b"\x89HDF"):
+        raise InputError(f"{file} is gzipped HDF5, which cannot be read in place. Unpack it with gunzip.")
     advice = "text is read whole, so keep only the columns that are needed, or save it as FITS or HDF5"
-    require_memory(Ranks(), MEMORY_PER_BYTE * file.stat().st_size, str(file), advice)
+    need = samples * (MEMORY_PER_BYTE * len(start) + MEMORY_PER_LINE * start.count(b"\n"))
+    require_memory(Ranks(), int(need), str(file), advice)
     if re.match(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE VOTABLE|(\w+:)?VOTABLE)", start):
         return binary.open_votable(file, sought)
     try:
-        with opener(file, "rt", encoding="utf-8-sig") as characters:
+        with opened(file, "rt", encoding="utf-8-sig") as characters:
             content = characters.read()
     except UnicodeDecodeError:
         content = "\0"
@@ -59,4 +70,6 @@ def open_table(file: Path, sought: Collection[str]) -> RawTable:
         raise InputError(
             f"{file} is not UTF-8 text, FITS, VOTable or HDF5. Save it as one of these, such as 'CSV UTF-8'."
         )
-    return text.open_text(file, content.split("\n"), sought)
+    lines = content.split("\n")
+    del content
+    return text.open_text(file, lines, sought)

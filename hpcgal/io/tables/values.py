@@ -15,6 +15,7 @@ from hpcgal.io.tables.units import conversion, ratio
 _SEXAGESIMAL = re.compile(
     r"([-+−]?)(\d+)([hd°:\s])\s*([0-5]?\d(?:\.\d*)?)(?:[m'′:\s]\s*([0-5]?\d(?:\.\d*)?|60(?:\.0*)?)[s\"″]?|[m'′])?"
 )
+_PADDING = ' "\t\r\n\x0c\xa0\u2009\u202f'
 _BLANKS = ("", "null")  # the second is in the Gaia archive's bulk files
 _NOTED_AS_HOURS = re.compile(r"\bhms\b|h:m:s|\bhours?\b", re.I)
 _NEVER_IN_HOURS = re.compile(r"_?(dec?(lination)?(_?(j?2000|icrs))?|l|b|glon|glat)", re.I)
@@ -47,7 +48,7 @@ class FileColumn:
             self._require(exact, cells, "an identifier stored as floating point has lost digits")
             labels = cells.astype(str)
         else:
-            labels = np.array(self._texts(cells), str)
+            labels = self._texts(cells)
             rounded = np.strings.find(labels, "+") > 0
             rounded[rounded] = [bool(_ROUNDED_IDENTIFIER.fullmatch(label)) for label in labels[rounded]]
             self._require(absent | ~rounded, labels, "an identifier saved with an exponent has lost digits")
@@ -80,7 +81,7 @@ class FileColumn:
             if "_" not in "".join(texts):
                 return texts.astype(np.float64), self.heading.unit
         blanks = {*_BLANKS, *(marker.strip() for marker in self.source.missing if isinstance(marker, str))}
-        words = self._texts(texts)
+        words = self._texts(texts).tolist()
         numbers = [np.nan if word in blanks else to_number(word) for word in words]
         ok = np.array([number is not None for number in numbers])
         values = np.array(numbers, np.float64)
@@ -139,9 +140,12 @@ class FileColumn:
         return marked
 
     @staticmethod
-    def _texts(cells: np.ndarray) -> list[str]:
-        texts = (c.decode(errors="backslashreplace") if isinstance(c, bytes) else str(c) for c in cells.tolist())
-        return [text.strip().strip('"').strip() for text in texts]
+    def _texts(cells: np.ndarray) -> np.ndarray:
+        try:
+            texts = cells.astype(str)
+        except UnicodeDecodeError:  # bytes that are not ASCII
+            texts = np.array([cell.decode(errors="backslashreplace") for cell in cells.tolist()])
+        return np.strings.strip(texts, _PADDING)
 
     def _require(self, ok: np.ndarray, shown: np.ndarray, cause: str) -> None:
         names = {self.name: self.heading.name or str(self.source.columns[self.name])}
