@@ -265,3 +265,20 @@ def test_a_position_that_the_header_contradicts_is_refused(read):
     with pytest.raises(InputError, match="v_sigma = 1, but that column is headed 'v_mean', and column 2"):
         read("v_mean,v_sigma\n50,100\n", wanted, columns={"v_sigma": 1})
     assert read("better,v_sigma\n50,100\n", wanted, columns={"v_sigma": 1})["v_sigma"].tolist() == [50]
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "expected"), [("x,Plx", {}, 2), ("parallax,Plx", {}, 1), ("x,Plx", {"parallax": "x"}, 1)]
+)
+def test_an_alias_counts_only_if_our_name_and_the_users_are_absent(tmp_path, header, columns, expected):
+    (file := tmp_path / "stars.csv").write_text(f"{header}\n1,2\n")
+    rows = read_table(TableSource(file, columns), {"parallax": Column("mas", aliases=("plx_value", "Plx"))})
+    assert rows["parallax"].tolist() == [expected]
+
+
+@pytest.mark.parametrize("dtype", ["S8", h5py.string_dtype()])
+def test_hdf5_labels_are_text(tmp_path, dtype):
+    with h5py.File(file := tmp_path / "stars.h5", "w") as root:
+        root["plain"], root["greek"] = (np.array([b"thin ", word.encode()], dtype) for word in ("b", "α"))
+    rows = read_table(TableSource(file), dict.fromkeys(["plain", "greek"], Column(kind="label")))
+    assert (rows["plain"].tolist(), rows["greek"].tolist()) == (["thin", "b"], ["thin", "α"])

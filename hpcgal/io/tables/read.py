@@ -22,6 +22,7 @@ def read_table(source: TableSource, wanted: Mapping[str, Column]) -> Rows:
     source.check_keys(wanted)
     conditions = [Condition.parse(text, source) for text in source.where]
     sought = [source.columns.get(name, name) for name in [*wanted, *(c.name for c in conditions)]]
+    sought += [alias for column in wanted.values() for alias in column.aliases]
     with reading(file):
         table = open_table(file, {folded(name) for name in sought if isinstance(name, str)})
         ours = _locate_wanted(table, source, wanted)
@@ -80,7 +81,7 @@ def _locate_wanted(table: RawTable, source: TableSource, wanted: Mapping[str, Co
                 )
             _require_no_clash(table, source, name, theirs - 1, wanted)
             found[name] = theirs - 1
-        elif (position := _find(table, source, theirs)) is not None:
+        elif (position := _find(table, source, theirs, *column.aliases * (name not in source.columns))) is not None:
             found[name] = position
         elif column.required or name in source.columns:
             raise _absent(table, source, name, wanted)
@@ -117,7 +118,8 @@ def _locate_tested(table: RawTable, source: TableSource, condition: Condition) -
     return position
 
 
-def _find(table: RawTable, source: TableSource, name: str) -> int | None:
+def _find(table: RawTable, source: TableSource, *names: str) -> int | None:
+    name = next((name for name in names if matching(table.headings, name)), names[0])
     positions = matching(table.headings, name)
     if len(positions) > 1:
         listed = " and ".join(f"{i + 1} ({table.headings[i].name})" for i in positions)

@@ -16,6 +16,7 @@ class Column:
     unit: str = ""
     required: bool = True
     kind: Literal["number", "label"] = "number"
+    aliases: tuple[str, ...] = ()  # tried in turn if the file lacks our name and the user gave none
 
 
 @dataclass(frozen=True)
