@@ -9,7 +9,8 @@ from hpcgal.io.checkpoints import State
 from hpcgal.nbody.bar import Bar, mean_pattern_speed, measure_bar
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.orbits.stepping import RotatingFrame
-from hpcgal.potentials.mesh import f32, triaxial
+from hpcgal.potentials.mesh import f32
+from hpcgal.potentials.symmetry import TRIAXIAL
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.devices import Array
 from hpcgal.units import MYR
@@ -31,8 +32,8 @@ class Coupling:
 
     def absorb(self, xv: Array, shares: Array, afresh: bool = False) -> None:
         self._memory = 1 + self._memory * np.exp(-self.every * self._interval / MEMORY) * (not afresh)
-        self._deposit = self._deposit + (triaxial(self._gravity.deposit(xv, shares)) - self._deposit) / self._memory
-        self._field = self._gravity.of_deposit(self._deposit)
+        self._deposit += (self._gravity.deposit(xv, shares) - self._deposit) / self._memory
+        self._field = self._gravity.of_deposit(self._deposit, TRIAXIAL)
 
     def approach(self, speed: float) -> None:
         change = (speed - self.speed) * -np.expm1(-self._interval / RAMP_TIME)
@@ -68,4 +69,4 @@ class Coupling:
         self._deposit = self._gravity.device.put(state["gravity/deposit"])
         self._memory, self.speed = float(state["gravity/memory"]), float(state["gravity/speed"])
         self.bars = [Bar(*row) for row in state["gravity/bars"].tolist()]
-        self._field = self._gravity.of_deposit(self._deposit)
+        self._field = self._gravity.of_deposit(self._deposit, TRIAXIAL)

@@ -8,13 +8,12 @@ import numpy as np
 from hpcgal.nbody.settings import HaloSection, MeshSection
 from hpcgal.orbits.leapfrog import finish_step
 from hpcgal.potentials.direct import direct_remainder
-from hpcgal.potentials.mesh import ZERO, Axis, Mesh, f32, point_symmetric
+from hpcgal.potentials.mesh import ZERO, Axis, Mesh, f32
 from hpcgal.potentials.poisson import PoissonSolver
+from hpcgal.potentials.symmetry import HALF_TURN, TRIAXIAL, Symmetry, symmetrised
 from hpcgal.potentials.table import Field, Halo, make_field
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
-
-Symmetry = Callable[[Array], Array]
 
 
 class Gravity:
@@ -26,13 +25,13 @@ class Gravity:
         self.halo = Halo(halo.v_c, halo.r_c)
 
     def on_mesh(self, xv: Array, shares: Array, symmetry: Symmetry) -> Field:
-        return self.of_deposit(symmetry(self.deposit(xv, shares)))
+        return self.of_deposit(self.deposit(xv, shares), symmetry)
 
     def deposit(self, xv: Array, shares: Array) -> Array:
         return self.mesh.deposit(self.device, self.ranks, xv, shares)
 
-    def of_deposit(self, deposit: Array) -> Field:
-        return self._field(self._solve(deposit))
+    def of_deposit(self, deposit: Array, symmetry: Symmetry) -> Field:
+        return self._field(self._solve(deposit, symmetry))
 
     def step(self, xv: Array, shares: Array, dt: float) -> None:
         """One leapfrog step under the particles' own gravity.
@@ -41,16 +40,17 @@ class Gravity:
         """
         xp, count = self.device.xp, xv.shape[1]
         xv[:3] += f32(dt / 2) * xv[3:]
-        field = self.on_mesh(xv, shares, point_symmetric)
+        field = self.on_mesh(xv, shares, HALF_TURN)
         finish_step(self.device, xv, xp.full(count, dt, f32), xp.ones(count, np.int32), field, ZERO)
 
     def by_direct_sum(self, xv: Array, shares: Array, symmetry: Symmetry) -> Field:
-        return self._field(symmetry(direct_remainder(self.device, self.ranks, self.mesh, xv, shares, self.softening)))
+        remainder = direct_remainder(self.device, self.ranks, self.mesh, xv, shares, self.softening)
+        return self._field(symmetrised(self.device, remainder, symmetry))
 
     def of_density(self, density: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Field:
         """For a smooth `density(R, |z|)`, of any normalisation."""
         deposit = self.mesh.deposit_smooth(density)
-        return self.of_deposit(self.device.put(deposit / deposit.sum()))
+        return self.of_deposit(self.device.put(deposit / deposit.sum()), TRIAXIAL)
 
     @cached_property
     def _solve(self) -> PoissonSolver:

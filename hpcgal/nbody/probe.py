@@ -6,6 +6,7 @@ from hpcgal.orbits.leapfrog import finish_step, leapfrog
 from hpcgal.potentials.direct import direct_potential
 from hpcgal.potentials.mesh import Axis, Mesh, f32
 from hpcgal.potentials.poisson import PoissonSolver
+from hpcgal.potentials.symmetry import NO_SYMMETRY
 from hpcgal.potentials.table import BITS, MASK, Halo, evaluate, make_field
 from hpcgal.runtime.devices import Device
 from hpcgal.runtime.random import uniform
@@ -26,7 +27,7 @@ def probe(device: Device) -> dict[str, np.ndarray]:
     mesh, points = Mesh(Axis(8, 0.5), Axis(6, 0.3)), probe_particles()
     xv, shares = device.put(points), device.xp.full(COUNT, 1 / COUNT, f32)
     deposit = mesh.deposit(device, Ranks(), xv, shares)
-    remainder = PoissonSolver(device, mesh, SOFTENING)(deposit)
+    remainder = PoissonSolver(device, mesh, SOFTENING)(deposit, NO_SYMMETRY)
     field = make_field(device, mesh, remainder, 4e10, Halo(250, 15))
     words = device.get(field.words)
     found = {

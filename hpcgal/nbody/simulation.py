@@ -18,7 +18,8 @@ from hpcgal.nbody.disc import disc_moments, sample_disc
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.maps import EDGE_ON, FACE_ON, project
 from hpcgal.nbody.settings import Settings
-from hpcgal.potentials.mesh import f32, point_symmetric
+from hpcgal.potentials.mesh import f32
+from hpcgal.potentials.symmetry import HALF_TURN
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.memory import require_memory
 from hpcgal.units import MYR
@@ -57,7 +58,7 @@ class Simulation:
         self.gravity.step(self.xv, self.shares, self.step_myr * MYR)
 
     def record(self, step: int) -> None:
-        field = self.gravity.on_mesh(self.xv, self.shares, point_symmetric)
+        field = self.gravity.on_mesh(self.xv, self.shares, HALF_TURN)
         stars, halo = self.device.get(evaluate(self.device, field, self.xv)[:2])
         xv, shares = self.device.get(self.xv), self.device.get(self.shares)
         kinetic = (xv[3] ** 2 + xv[4] ** 2 + xv[5] ** 2) / 2

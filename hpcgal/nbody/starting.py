@@ -12,7 +12,8 @@ from hpcgal.io.snapshots import Snapshot, share_snapshot
 from hpcgal.nbody.bar import WEAKEST_BAR, measure_bar
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSource
-from hpcgal.potentials.mesh import f32, triaxial
+from hpcgal.potentials.mesh import f32
+from hpcgal.potentials.symmetry import TRIAXIAL
 from hpcgal.potentials.table import Field, evaluate
 from hpcgal.runtime.devices import Device
 from hpcgal.runtime.ranks import Ranks
@@ -66,7 +67,7 @@ def prepare(
 
     gravity = Gravity(device, ranks, mesh, halo, total)
     tabulate = gravity.by_direct_sum if source.potential == "direct" else gravity.on_mesh
-    field = tabulate(device.put(xv), device.put(shares), triaxial)
+    field = tabulate(device.put(xv), device.put(shares), TRIAXIAL)
     inner = shares * (_radii(xv) < 10 * radius)  # stars that have escaped say nothing about equilibrium
     pull = -(xv[:3] * device.get(evaluate(device, field, xv)[2:])).sum(axis=0)
     virial = float(ranks.total(inner * (xv[3:] ** 2).sum(axis=0)) / ranks.total(inner * pull))

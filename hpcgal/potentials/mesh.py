@@ -108,18 +108,6 @@ def transform(values: Array, matrices: list[Array]) -> Array:
     return (values.reshape(-1, values.shape[2]) @ along_y.T).reshape(*values.shape[:2], -1)
 
 
-def point_symmetric(values: Array) -> Array:
-    """Average with the image under a half turn about z."""
-    return (values + values[:, ::-1, ::-1]) / 2
-
-
-def triaxial(values: Array) -> Array:
-    """Average with the mirror images in x, y and z."""
-    values = values + values[::-1]
-    values = values + values[:, ::-1]
-    return (values + values[:, :, ::-1]) / 8
-
-
 @scalar
 def locate(x: f32, axis: AxisScale) -> tuple[f32, f32, f32]:
     """The cell that holds x, how far into it x lies, and the cells per kpc there."""

@@ -8,7 +8,7 @@ from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.nbody.bar import Bar, mean_pattern_speed, measure_bar
 from hpcgal.nbody.simulation import Simulation
-from hpcgal.potentials.mesh import point_symmetric
+from hpcgal.potentials.symmetry import HALF_TURN
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, MASS, G
@@ -49,7 +49,7 @@ def test_disc_has_the_toomre_q_asked_for(disc, radius):
 
 
 def test_disc_obeys_the_virial_theorem_along_each_axis(disc):
-    pull = evaluate(CPU, disc.gravity.on_mesh(disc.xv, disc.shares, point_symmetric), disc.xv)[2:]
+    pull = evaluate(CPU, disc.gravity.on_mesh(disc.xv, disc.shares, HALF_TURN), disc.xv)[2:]
     xv = disc.xv.astype(float)
     assert (xv[3:] ** 2).sum(axis=1) / -(xv[:3] * pull).sum(axis=1) == pytest.approx(1, abs=0.02)
 

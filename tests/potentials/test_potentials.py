@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hpcgal.potentials.direct import direct_potential
-from hpcgal.potentials.mesh import point_symmetric, triaxial
+from hpcgal.potentials.symmetry import HALF_TURN, NO_SYMMETRY, TRIAXIAL
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, MASS, G, gravity, relative_error, shipped_bar
@@ -37,10 +37,6 @@ def clump(count):
     return xv, (shares / shares.sum()).astype(np.float32)
 
 
-def unchanged(values):
-    return values
-
-
 @pytest.mark.parametrize(("a", "b"), [(0, 1.0), (0, 5.0), (3, 0.3)], ids=["small Plummer", "large Plummer", "disc"])
 def test_mesh_converges_at_second_order_on_closed_forms(a, b):
     def density(radius, z):
@@ -69,9 +65,9 @@ def test_direct_summation_matches_numpy():
 @pytest.mark.parametrize(
     ("symmetry", "images"),
     [
-        (unchanged, [(1, 1, 1)]),
-        (point_symmetric, [(1, 1, 1), (-1, -1, 1)]),
-        (triaxial, [(x, y, z) for x in (1, -1) for y in (1, -1) for z in (1, -1)]),
+        (NO_SYMMETRY, [(1, 1, 1)]),
+        (HALF_TURN, [(1, 1, 1), (-1, -1, 1)]),
+        (TRIAXIAL, [(x, y, z) for x in (1, -1) for y in (1, -1) for z in (1, -1)]),
     ],
 )
 def test_mesh_matches_pair_sums_over_the_images(symmetry, images):
@@ -88,7 +84,7 @@ def test_direct_table_matches_mesh_table():
     xv, shares = clump(2000)
     small = gravity(plane_cells=32, height_cells=24, plane_cell=0.12, height_cell=0.1, softening=0.3)
     points = points_between(0.3, 30)
-    direct, mesh = (evaluate(CPU, way(xv, shares, unchanged), points) for way in (small.by_direct_sum, small.on_mesh))
+    direct, mesh = (evaluate(CPU, way(xv, shares, NO_SYMMETRY), points) for way in (small.by_direct_sum, small.on_mesh))
     assert direct[0] == pytest.approx(mesh[0], rel=5e-3)
     assert direct[0] == pytest.approx(pair_sums(points, xv[:3], shares, 0.3)[0], rel=5e-3)
     assert relative_error(direct[2:], mesh[2:]).mean() < 0.02
@@ -118,7 +114,7 @@ def test_origin_axis_and_remote_points_are_finite_and_continuous():
 def test_far_away_the_stars_pull_as_a_point_mass(v_c):
     start = shipped_bar()
     bound = np.linalg.norm(start.xv[:3], axis=0) < 20
-    field = gravity(v_c).on_mesh(start.xv[:, bound].copy(), start.shares[bound] / start.shares[bound].sum(), triaxial)
+    field = gravity(v_c).on_mesh(start.xv[:, bound].copy(), start.shares[bound] / start.shares[bound].sum(), TRIAXIAL)
     points = points_between(100, 1e12)
     radius = np.linalg.norm(points, axis=0)
     values = evaluate(CPU, field, points)

@@ -78,7 +78,20 @@ def _asarray(values, dtype=None):
     )
 
 
-FUNCTIONS = ("ascontiguousarray", "einsum", "empty", "full", "maximum", "ones", "stack", "sqrt", "zeros", "zeros_like")
+FUNCTIONS = (
+    "add",
+    "subtract",
+    "ascontiguousarray",
+    "einsum",
+    "empty",
+    "full",
+    "maximum",
+    "ones",
+    "stack",
+    "sqrt",
+    "zeros",
+    "zeros_like",
+)
 STAND_IN = Device(
     is_gpu=True, xp=SimpleNamespace(asarray=_asarray, **{name: on_device(getattr(np, name)) for name in FUNCTIONS})
 )

@@ -15,6 +15,7 @@ from hpcgal.nbody.probe import COUNT, probe_particles
 from hpcgal.orbits.leapfrog import leapfrog
 from hpcgal.potentials.mesh import Axis, Mesh, f32
 from hpcgal.potentials.poisson import PoissonSolver
+from hpcgal.potentials.symmetry import NO_SYMMETRY
 from hpcgal.potentials.table import Halo, evaluate, make_field
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
@@ -26,7 +27,7 @@ BROKEN = 70  # shares a block of lanes with sound particles
 
 def one_update(xv):
     """Rows for each particle: position, velocity, potentials, acceleration, weight. Also the sums."""
-    remainder = PoissonSolver(CPU, MESH, 0.2)(MESH.deposit(CPU, Ranks(), probe_particles(), SHARES))
+    remainder = PoissonSolver(CPU, MESH, 0.2)(MESH.deposit(CPU, Ranks(), probe_particles(), SHARES), NO_SYMMETRY)
     field, count = make_field(CPU, MESH, remainder, 4e10, Halo(250, 15)), xv.shape[1]
     leapfrog(CPU, xv, np.full(count, 1e-3, f32), np.full(count, 3, np.int32), field, f32(-40))
     observables = {name: part for name, part in probe_observables().items() if name != "binned"}
