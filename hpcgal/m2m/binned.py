@@ -122,8 +122,7 @@ class Binned(Observable):
         )
 
     def compare(self, sums: np.ndarray, strengths: np.ndarray) -> Comparison:
-        gradient, used = np.zeros_like(sums), self._width * len(self.value)
-        light = sums[:, : used : self._width]
+        gradient, light = np.zeros_like(sums), sums[:, :: self._width]
         if self._width == 1:
             unit = MASS_UNIT if self.statistic == "mass" else 1
             model, slopes = light * unit, [np.full_like(light, unit)]
@@ -138,7 +137,7 @@ class Binned(Observable):
             model, slopes = model * self.typical, [slope * self.typical / light for slope in slopes]
         residual = (model - self.value) / self.error
         for power, slope in enumerate(slopes):
-            gradient[:, power : used : self._width] = np.nan_to_num(strengths * residual / self.error * slope)
+            gradient[:, power :: self._width] = np.nan_to_num(strengths * residual / self.error * slope)
         return Comparison(model, residual**2, gradient)
 
     def scale(self, model: np.ndarray) -> np.ndarray:

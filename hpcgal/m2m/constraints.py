@@ -38,10 +38,9 @@ class Constraints:
         for part in self.parts.values():
             part.moved(xv)
 
-    def see(self, sample: Sample, slopes: Array, sums: Array, again: bool = False) -> None:
+    def see(self, sample: Sample, slopes: Array, sums: Array) -> None:
         for name, own in self._sums.items():
-            if not again or self.parts[name].looks_again:
-                sums[own] = self.parts[name].see(sample, slopes[own])
+            sums[own] = self.parts[name].see(sample, slopes[own])
 
     def compare(self, sums: np.ndarray, use: np.ndarray) -> Comparison:
         """`use` has each model's factor on each group of data."""

@@ -48,23 +48,18 @@ class Data:
 
 
 def read_data(settings: Settings) -> Data:
-    data_sets = {"data": settings.data} | {f"extra_data.{name}": data for name, data in settings.extra_data.items()}
+    data_sets: dict[str, DataSet] = {"data": settings.data} if settings.data.file else {}
+    data_sets |= {f"extra_data.{name}": data for name, data in settings.extra_data.items()}
     parts, catalogues, lines, warnings = [], [], [], list[str]()
     mock = None
-    if not settings.data.file:
-        mock, keys = MOCK_FILES[settings.data.mock]
+    if settings.mock:
+        mock, keys = MOCK_FILES[settings.mock]
         if settings.data.frame not in (None, keys["frame"]):
             raise InputError(f"data.frame: the shipped mock is {keys['frame']}; give your own table as data.file")
         fits_stars = {"distances": settings.data.distances} if settings.data.fit != "stars" else {}
         data_sets["data"] = settings.data.model_copy(update=keys | fits_stars)
-    if settings.extra_data and mock:
-        warnings.append("extra_data are fitted together with the shipped mock; give one of your tables as data.file")
-    if settings.density.file and mock:
-        warnings.append(
-            "density.file is fitted together with the shipped mock's velocities; give your own as data.file"
-        )
     for key, data in data_sets.items():
-        rows = read_table(data.table_source(key, mock if key == "data" else None), COLUMNS)
+        rows = read_table(data.table_source(key, mock), COLUMNS)
         _check_rows(rows, key)
         reflex = _reflex(rows, key, data, settings.sun)
         distances = f"{'with' if 'distance' in rows else 'without'} distances"

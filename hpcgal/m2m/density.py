@@ -44,11 +44,10 @@ _RADIAL, _VERTICAL = ((f32(1 / axis.core), f32(axis.per_root), f32(axis.bins)) f
 class Rings(Binned):
     """They are the same for every image, angle and scale of a model."""
 
-    can_be_held_out, looks_again = False, True
+    can_be_held_out = False
 
     def __init__(self, shares: np.ndarray, relative_error: float, strength: float) -> None:
         super().__init__("density", "light", shares, relative_error * shares, strength)
-        self.size += 1  # checkpoints have a spare sum here
 
     def moved(self, xv: Array) -> None:
         self._rings = find_rings(self.device, xv)

@@ -21,7 +21,7 @@ def particle_arrays(world: Ranks, particles: Particles, final: Stage, settings: 
     """Collective. In Galactic axes, and in order of the particles' numbers."""
     setting = final.setting[final.best]
     view, rows = view_of(setting, 1, 1), np.empty((len(particles.ids), 7), np.float32)
-    rows[:, :6], rows[:, 6] = at_bar_angle(particles.xv, setting[ANGLE]).T, particles.weights
+    rows[:, :6], rows[:, 6] = at_bar_angle(particles.xv, setting[ANGLE]).T, particles.shares
     rows[:, :6] *= np.repeat([view.size, view.speed], 3)
     rows = in_order(world, rows, particles.ids, settings.particles.count)
     return {

@@ -22,9 +22,8 @@ class Fields:
     value: np.ndarray  # (n, 3 or 7), in the order of OBSERVABLES
     error: np.ndarray
     selection: np.ndarray  # (n, SHELLS): the share of its stars in each shell of distance; zeros if it sees all
-    bins: (
-        np.ndarray
-    )  # (n, 2): its range of distance; NaN if none. With one, `selection` is the share of a shell it sees
+    # (n, 2): its range of distance; NaN if none. With one, `selection` is the share of a shell that it sees.
+    bins: np.ndarray
     moving: np.ndarray  # whether its proper motions are seen from the moving Sun
     pm_noise: np.ndarray  # the scatter from measurement errors that its dispersions of proper motion include
 

@@ -15,6 +15,7 @@ from hpcgal.m2m.density import Rings, density_target
 from hpcgal.m2m.model import Fit, Galaxy, Models, Particles
 from hpcgal.m2m.plan import Plan
 from hpcgal.m2m.settings import Settings
+from hpcgal.m2m.stage import Stage
 from hpcgal.nbody.maps import EDGE_ON, FACE_ON, project
 from hpcgal.nbody.resample import resample
 from hpcgal.nbody.starting import BAR_REACH, prepare
@@ -25,6 +26,10 @@ from hpcgal.runtime.ranks import Ranks
 def choose_groups(ranks: int, plans: int) -> int:
     """The number of groups that finishes soonest; of equals the most, since small groups wait less."""
     return min(range(min(ranks, plans), 0, -1), key=lambda groups: -(-plans // groups) / (ranks // groups))
+
+
+def count_groups(settings: Settings, world: Ranks, plans: int) -> int:
+    return min(settings.scan.groups, plans) if settings.scan.groups else choose_groups(world.size, plans)
 
 
 class Group:
@@ -50,9 +55,10 @@ class Group:
     def particles(self) -> Particles:
         """Drawn on first use, since a resumed model has its own."""
         xv, shares = self._start
-        drawn = resample(self.galaxy.frame, self.ranks, xv, shares, self._settings.particles.count, self._settings.seed)
+        count = self._settings.particles.count
+        xv, ids = resample(self.galaxy.frame, self.ranks, xv, shares, count, self._settings.seed)
         self._start.clear()
-        return Particles(*drawn)
+        return Particles(xv, ids, np.broadcast_to(np.float32(1 / count), len(ids)))
 
     def fit(self, name: str, plan: Plan, advance: Advance = lambda skipped=None: None) -> tuple[Fit, Particles]:
         """The models of one plan, from their last checkpoint if they have one."""
@@ -73,9 +79,9 @@ class Groups:
         self.failed: list[tuple[float, Failure]] = []
         self._kept: dict[str, Particles] = {}
 
-    def divide(self, count: int) -> Group:
-        """This rank's group, of `count`."""
-        if count != self.count:
+    def divide(self, plans: int) -> Group:
+        """This rank's group for so many plans. A new one reads the snapshot again, since no rank holds all of it."""
+        if (count := count_groups(self._settings, self._job.ranks, plans)) != self.count:
             if self.count:
                 self.close()
             self.count, (self._number, ranks) = count, self._job.ranks.split(count)
@@ -88,9 +94,11 @@ class Groups:
         self._kept = {}
         del self.own
 
-    def fit(self, plans: Mapping[str, Plan], title: str, may_fail: bool) -> dict[str, Fit]:
+    def fit(self, plans: Mapping[str, Plan], title: str) -> Stage:
         """The outcomes of those plans that do not fail, on every rank."""
         job, world, own, least = self._job, self._job.ranks, dict[str, Fit | Failure](), np.inf
+        self.divide(len(plans))
+        may_fail = len(plans) > 1 or (self._settings.scan.parts or 1) > 1
         self._plans, self._mine = plans, list(plans)[self._number :: self.count]
         title += f" (first of {self.count} groups)" * (self.count > 1)
         total = len(self._mine) * len(self._settings.fitting)
@@ -111,17 +119,14 @@ class Groups:
                 job.checkpoints.forget_failures(world)
             raise InputError(f"no pattern speed could be fitted: {failed[0][1].reason}")
         self.failed += failed
-        return {name: fit for name in plans if isinstance(fit := found[name], Fit)}
+        return Stage(plans, {name: fit for name in plans if isinstance(fit := found[name], Fit)}, self.own.constraints)
 
     def particles(self, name: str, model: int) -> Particles:
         """One model of the latest plans. The ranks of other groups get no particles."""
-        world, smoothed = self._job.ranks, None
-        xv, ids, weights = np.empty((6, 0), np.float32), np.empty(0, np.int32), np.empty(0, np.float32)
-        with self._job.checkpoints.in_groups(world):
+        xv, ids, shares = np.empty((6, 0), np.float32), np.empty(0, np.int32), np.empty(0, np.float32)
+        with self._job.checkpoints.in_groups(self._job.ranks):
             if name in self._mine:
                 # Leaving out the data that some model never visits can, rarely, change which model is best.
-                found = self._kept[name] if name in self._kept else self.own.fit(name, self._plans[name])[1]
-                assert found.weights is not None and found.smoothed is not None
-                xv, ids, weights, smoothed = found.xv, found.ids, found.weights[model], found.smoothed[[model]]
-        holder = world.roots(self.count)[list(self._plans).index(name) % self.count]
-        return Particles(xv, ids, weights[None], world.broadcast(smoothed, holder))
+                xv, ids, shares = self._kept[name] if name in self._kept else self.own.fit(name, self._plans[name])[1]
+                shares = shares[model]
+        return Particles(xv, ids, shares)

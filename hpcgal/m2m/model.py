@@ -36,8 +36,7 @@ class Particles(NamedTuple):
 
     xv: np.ndarray
     ids: np.ndarray
-    weights: np.ndarray | None = None  # (models, n): shares of the light
-    smoothed: np.ndarray | None = None  # (models, sums)
+    shares: np.ndarray  # of the light: (n,), or (models, n) if they differ
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class Fit:
     chi2: np.ndarray  # (models, data)
     setting: np.ndarray  # (models, PARAMETERS)
     speed: np.ndarray  # (models,): the pattern speed, scaled
+    smoothed: np.ndarray  # (kept, sums)
     chi2_history: np.ndarray  # (kept, updates, kinds)
     statistics: dict[str, np.ndarray]
 
@@ -65,12 +65,8 @@ class Models:
     ) -> None:
         """Go on from `stored`, or else begin with the particles that `start` gives."""
         self._asked, plan = len(plan.start), plan if settings.coupled else plan.with_companions()
-        self._settings, self._plan, self._ranks, self._device = (
-            settings,
-            plan,
-            galaxy.gravity.ranks,
-            galaxy.frame.device,
-        )
+        self._settings, self._plan = settings, plan
+        self._ranks, self._device = galaxy.gravity.ranks, galaxy.frame.device
         self._fitting, interval = settings.fitting, settings.evolution.update_interval
         # A last free phase holds the weights, so it cannot show whether they have settled.
         self._fit_ends = max(np.flatnonzero(self._fitting) + 1, default=len(self._fitting))
@@ -92,14 +88,12 @@ class Models:
             )
             self.weights.restore(stored, self._in_last_fifth())
             return
-        xv, ids, shares, smoothed = start()
-        weights = np.ones((len(plan.start), len(ids)), f32) if shares is None else shares * settings.particles.count
+        xv, ids, shares = start()
+        weights = np.broadcast_to(shares * f32(settings.particles.count), (len(plan.start), len(ids)))
         if self.coupling:
             put = self._device.put
-            self.coupling.absorb(put(xv), put(weights[0] / settings.particles.count, f32))
+            self.coupling.absorb(put(xv), put(shares))
         self._launch(self.coupling.frame() if self.coupling else frame, xv, ids, weights, None)
-        if smoothed is not None:
-            self.weights.recall(smoothed)
 
     def update(self) -> None:
         number, fitting = len(self._history), self._fitting[len(self._history)]
@@ -193,10 +187,9 @@ class Models:
         setting = weights.steering.settled[: self._asked]
         speed = (self.coupling.speed if self.coupling else self.orbits.frame.pattern_speed) * speed_factor(setting)
         shares = np.array([get(weights.shares(model)) for model in range(kept)])
-        particles = Particles(get(self.orbits.xv), self.orbits.ids, shares, weights.smoothed[:kept])
-        return Fit(
-            model[:kept], chi2[: self._asked], setting, speed, np.stack(self._history, axis=1), statistics
-        ), particles
+        history = np.stack(self._history, axis=1)
+        fit = Fit(model[:kept], chi2[: self._asked], setting, speed, weights.smoothed[:kept], history, statistics)
+        return fit, Particles(get(self.orbits.xv), self.orbits.ids, shares)
 
     def _in_last_fifth(self) -> bool:
         return len(self._history) >= 0.8 * self._fit_ends

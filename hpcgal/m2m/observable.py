@@ -52,7 +52,6 @@ class Observable(ABC):
     points: np.ndarray  # how many measurements it holds; 0 if it is only predicted
     groups: np.ndarray  # numbered from 0; a group is resampled, or held out, as a whole
     can_be_held_out = True
-    looks_again = False  # whether its sums are taken anew once the weights have changed
     slow = False  # whether `compare` costs enough to be worth calling less often
 
     def start(self, device: Device, ranks: Ranks, count: int) -> None:

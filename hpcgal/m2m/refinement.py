@@ -35,51 +35,54 @@ def can_refit(scan: Stage) -> bool:
 
 def final_plans(settings: Settings, scan: Stage, mu: float) -> list[Plan]:
     """Without `scan.refine`, only the best model again, with this μ."""
-    model, column = scan.best
-    first = replace(scan.plan, speed=scan.speeds[column], start=scan.plan.start[[model]], kept=1)
-    first = replace(first, mu=np.array([mu]), use=first.use[:1])
+    first = scan.best_alone(mu)
     if not settings.scan.refine:
         return [first]
-    setting, speed = (np.round(part, 3) for part in grid_minimum(scan))
-    first = replace(first, start=setting[None], free=free_parameters(settings))
+    first = _at_minimum(scan, mu, free_parameters(settings))
     if settings.scan.refits and can_refit(scan):
         # Half of the refits count a group of data twice, and the others not at all.
         halves = np.tile(2.0 * (np.arange(settings.scan.refits) % 2)[:, None], first.use.shape[1])
         first = first.with_refits(np.random.default_rng([settings.seed, 1]).permuted(halves, axis=0), mu)
     if len(scan.speeds) == 1:
-        return [replace(first, speed=scan.speeds[0] * (1 if settings.coupled else speed_factor(setting)))]
-    step = np.gradient(scan.speeds)[column]
-    return [replace(first, speed=float(speed + step * offset)) for offset in SPEEDS]
+        return [replace(first, speed=scan.speeds[0] * (1 if settings.coupled else speed_factor(first.start[0])))]
+    step = np.gradient(scan.speeds)[scan.best[1]]
+    return [replace(first, speed=float(first.speed + step * offset)) for offset in SPEEDS]
 
 
 def size_plan(settings: Settings, scan: Stage, mu: float) -> Plan | None:
     """A fixed potential cannot change its bar, but can show that the data want another: one of another size."""
     if not settings.scan.refine or settings.coupled or "size" in settings.scan.free or len(scan.speeds) == 1:
         return None
-    setting, speed = (np.round(part, 3) for part in grid_minimum(scan))
-    free = tuple(sorted({*free_parameters(settings), MASS, SIZE}))
-    return Plan(float(speed), setting[None], np.array([mu]), scan.plan.use[:1], free)
+    return _at_minimum(scan, mu, tuple(sorted({*free_parameters(settings), MASS, SIZE})))
+
+
+def _at_minimum(scan: Stage, mu: float, free: tuple[int, ...]) -> Plan:
+    setting, speed = (np.round(part, 3) for part in grid_minimum(scan))  # checkpoints are named after these
+    return replace(scan.best_alone(mu), speed=float(speed), start=setting[None], free=free)
 
 
 def minima(final: Stage, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each model's setting and pattern speed at the lowest point of its χ², and whether that is inside the range.
-
-    The curve is a cubic, since χ² rises faster on one side. Refits share their particles, and so their noise; they
-    are given a further scatter as large as the first model's about its curves.
-    """
+    """Each model's setting and pattern speed at the lowest point of its χ², and whether that is inside the range."""
     speeds = final.speeds - final.speeds.mean()
     fine, random = np.linspace(speeds[0], speeds[-1], 1001), np.random.default_rng([seed, 3])
 
-    def curves(values: np.ndarray, degree: int) -> np.ndarray:
-        """Through each model's `values`, at the fine speeds."""
-        degree = min(degree, len(speeds) - 1)
-        residuals = values[0] - np.polyval(np.polyfit(speeds, values[0], degree), speeds)
-        noise = random.normal(0, np.sqrt(residuals @ residuals / max(len(speeds) - degree - 1, 1)), values.shape)
-        noise[0] = 0
-        return np.polyval(np.polyfit(speeds, (values + noise).T, degree), fine[:, None]).T
+    def curves(values: np.ndarray, degree: int, at: np.ndarray = fine) -> np.ndarray:
+        return np.polyval(np.polyfit(speeds, values.T, min(degree, len(speeds) - 1)), at[:, None]).T
 
-    lowest = np.argmin(curves(final.chi2, 3), axis=1)
+    def with_noise(values: np.ndarray, degree: int) -> tuple[np.ndarray, float]:
+        """Refits share their particles, and so their noise. Give them the first model's variance about its curve."""
+        variance = np.sum((values - curves(values, degree, speeds))[0] ** 2) / max(len(speeds) - degree - 1, 1)
+        noise = random.normal(0, np.sqrt(variance), values.shape)
+        noise[0] = 0
+        return values + noise, variance
+
+    # χ² rises faster on one side, which biases a parabola; but a cubic chases its ruggedness. So the cubic term is
+    # kept only if it stands out from the scatter, by Akaike's criterion.
+    chi2, variance = with_noise(final.chi2, 3)
+    gain = np.sum((curves(chi2, 3, speeds) - curves(chi2, 2, speeds)) ** 2, axis=1, keepdims=True)
+    lowest = np.argmin(np.where(gain > 2 * variance, curves(chi2, 3), curves(chi2, 2)), axis=1)
     *setting, speed = (
-        curves(values, 2)[np.arange(len(lowest)), lowest] for values in (*np.moveaxis(final.setting, 2, 0), final.speed)
+        curves(with_noise(values, 2)[0], 2)[np.arange(len(lowest)), lowest]
+        for values in (*np.moveaxis(final.setting, 2, 0), final.speed)
     )
     return np.column_stack(setting), speed, (len(speeds) == 1) | ((lowest > 0) & (lowest < len(fine) - 1))

@@ -80,8 +80,10 @@ class DataSet(TableSection):
 
 
 class MainDataSet(DataSet):
-    mock: Literal["fields", "motions", "stars", "other_bar"] = Field(
-        "fields", description="The shipped mock that is fitted if there is no file"
+    mock: Literal["fields", "motions", "stars", "other_bar"] | None = Field(
+        None,
+        description='The shipped mock that is fitted if you give no table at all. By default "fields", '
+        "but none beside your own observables",
     )
 
 
@@ -254,6 +256,13 @@ class Settings(RunSettings):
     )
 
     @property
+    def mock(self) -> str | None:
+        """The shipped mock that is fitted. Mixed with real data, it would falsify their result."""
+        if self.data.file or self.extra_data or self.density.file:
+            return None
+        return self.data.mock or (None if self.observables else "fields")
+
+    @property
     def fitting(self) -> list[bool]:
         """For each update, whether weights are fitted in it."""
         if not self.phases:
@@ -295,6 +304,8 @@ class Settings(RunSettings):
             )
         if self.scan.free and not (self.scan.refine or self.coupled):
             raise ValueError("scan.free needs scan.refine = true, or gravity.live = true")
-        if self.density.mock and not self.density.file and (self.data.file or self.data.mock != "other_bar"):
+        if self.density.mock and not self.density.file and self.mock != "other_bar":
             raise ValueError("density.mock: would mix a mock density with other data; give your own as density.file")
+        if len(self.scan.bar_angle) > 1 and not (self.mock or self.data.file or self.extra_data or self.observables):
+            raise ValueError("scan.bar_angle: a density alone says nothing of the angle; give one value, or data.file")
         return self

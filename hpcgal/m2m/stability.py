@@ -28,15 +28,16 @@ def evolve_freely(
     free = settings.model_copy(update={"phases": [Phase(kind="free", duration=settings.stability.duration * factor)]})
     plan = Plan(speed, setting[None], np.zeros(1), final.plan.use[:1])
     updates, name = len(free.fitting), f"stability_{plan.tag(len(settings.fitting))}"
-    assert particles.weights is not None
     owners = particles.ids % ranks.size
-    xv, ids, shares = (np.ascontiguousarray(ranks.deal(part.T, owners).T) for part in particles[:3])  # type: ignore[union-attr]
-    first = measure_bar(ranks, xv, shares[0], galaxy.reach)
+    particles = Particles(*(np.ascontiguousarray(ranks.deal(part.T, owners).T) for part in particles))
+    first = measure_bar(ranks, particles.xv, particles.shares, galaxy.reach)
     galaxy = galaxy._replace(frame=replace(galaxy.frame, pattern_speed=speed / factor))
 
     done, stored = job.checkpoints.latest(name, ranks)
     records = list(stored.pop("records", ()))
-    models = Models(free, plan, galaxy, lambda: Particles(xv, ids, shares, particles.smoothed), stored)
+    models = Models(free, plan, galaxy, lambda: particles, stored)
+    if not done:
+        models.weights.recall(final.fits[final.best[1]].smoothed[[final.best[0]]])
     del stored
     coupling = models.coupling
     assert coupling

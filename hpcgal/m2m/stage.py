@@ -1,6 +1,7 @@
 """The models of one stage of a run, compared on the data that every one of them reaches."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,11 @@ class Stage:
         model, speed = np.unravel_index(np.argmin(self.chi2[: self.plan.kept]), self.chi2.shape)
         self.best = int(model), int(speed)
         self.points = constraints.by_kind(constraints.points * self.used)
+
+    def best_alone(self, mu: float) -> Plan:
+        model, column = self.best
+        start, use = self.plan.start[[model]], self.plan.use[:1]
+        return replace(self.plan, speed=self.speeds[column], start=start, mu=np.array([mu]), use=use, kept=1)
 
     def statistic(self, name: str) -> np.ndarray:
         return np.stack([fit.statistics[name] for fit in self.fits], axis=1)

@@ -1,7 +1,5 @@
 """Judge the best model, and each entropy weight μ, on fields that the fit has not seen."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hpcgal.errors import InputError
@@ -23,10 +21,7 @@ def folds_of(settings: Settings, constraints: Constraints) -> np.ndarray:
 
 def held_out_plan(settings: Settings, scan: Stage) -> Plan:
     """The best model, and one more for each μ and fold."""
-    (model, column), plan, folds = scan.best, scan.plan, settings.validation.folds
-    first = replace(
-        plan, speed=scan.speeds[column], start=plan.start[[model]], mu=plan.mu[:1], use=plan.use[:1], kept=1
-    )
+    first, folds = scan.best_alone(settings.weights.mu), settings.validation.folds
     use = 1.0 * (folds_of(settings, scan.constraints) != np.arange(folds)[:, None])
     return first.with_refits(np.tile(use, (len(settings.mus), 1)), np.repeat(settings.mus, folds))
 

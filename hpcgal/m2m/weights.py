@@ -55,10 +55,8 @@ class WeightEvolution:
 
     def taken(self) -> tuple[np.ndarray, np.ndarray | None]:
         """What `replace` takes."""
-        get = self._device.get
-        return get(self._weights) * self._rescale[:, None].astype(f32), None if self._prior is None else get(
-            self._prior
-        )
+        weights = self._device.get(self._weights) * self._rescale[:, None].astype(f32)
+        return weights, None if self._prior is None else self._device.get(self._prior)
 
     def recall(self, smoothed: np.ndarray) -> None:
         """Start from the smoothed sums of a finished fit."""
@@ -142,9 +140,6 @@ class WeightEvolution:
         self._constraints.see(self._sample(xv, model, self.steering.now[model], rescale), slopes, sums)
         arguments = weights, self._pushes, rescale, f32(LIGHT_STEPS / self._count)
         sums[self._constraints.size :] = kernels.apply_pushes(device, len(weights), 2, *arguments)
-        self._constraints.see(
-            self._sample(xv, model, self.steering.now[model], 1), self._no_slopes[0], sums, again=True
-        )
 
     def track_convergence(self) -> None:
         if self._ranges is None:

@@ -42,7 +42,7 @@ def test_format_1_results_open_whole():
     assert (bar.arrays["particles/position"].shape, bar.units["particles/position"]) == ((2000, 3), "kpc")
     assert set(bar.arrays["fields/data_set"]) == {"data"}
     assert disc.arrays["history/time"].tolist() == [0, 0.02, 0.025]
-    assert [len(dict(result.arrays)) for result in (bar, disc)] == [43, 8]
+    assert [len(dict(result.arrays)) for result in (bar, disc)] == [52, 8]
 
 
 @pytest.mark.parametrize("method", SETTINGS)

@@ -151,13 +151,15 @@ def test_data_sets_keep_their_own_frames_and_names(tmp_path):
     assert read_data(settings).truth == {}
 
 
-def test_real_data_are_not_mixed_with_the_mock_in_silence(tmp_path):
+def test_real_data_are_never_mixed_with_the_mock(tmp_path):
     more = {"file": write_table(tmp_path / "fields.csv", **FIELDS), "frame": "galactocentric"}
-    data = read_data(Settings.of({"extra_data": {"more": more}}))
-    assert len(data.fields) == 78 + 2
-    assert "together with the shipped mock" in data.warnings[0]
+    data = read_data(Settings.of({"data": {"mock": "motions"}, "extra_data": {"more": more}}))
+    assert (len(data.fields), data.truth) == (2, {})
     cells = write_table(tmp_path / "density.csv", x=[0, 1], y=[0, 1], z=[0, 1], density=[1e9, 1e8])
-    assert "together with the shipped mock" in read_data(Settings.of({"density": {"file": cells}})).warnings[0]
+    assert read_data(Settings.of({"density": {"file": cells}})).fields is None
+    own = {"observables": {"mine": dict}}
+    assert read_data(Settings.of(own)).fields is None
+    assert len(read_data(Settings.of(own | {"data": {"mock": "fields"}})).fields) == 78
 
 
 def test_brava_loads_through_its_input(shared):

@@ -217,6 +217,7 @@ def test_a_run_too_short_to_judge_is_not_called_converged():
         ({"phases": [{"kind": "fit", "duration": 1}]}, "phases and evolution.duration conflict"),
         ({"phases": [{"kind": "free", "duration": 1}], "evolution": {}}, "one at least"),
         ({"gravity": {"live": True}, "particles": {"potential": "direct"}}, "conflicts with live"),
+        ({"density": {"file": "cells.csv"}, "scan": {"bar_angle": [20, 30]}}, "says nothing of the angle"),
         ({"density": {"mock": True}}, "would mix a mock density"),
         ({"observables": {"mine": dict}}, r"observables\.mine: must make"),
         ({"extra_data": {"more": {}}}, r"extra_data\.more\.file: is required"),

@@ -1,5 +1,6 @@
 """Live gravity, free phases, resampling, refits and held-out fields, in whole runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from hpcgal import m2m
 from hpcgal.app.checkpoints import Checkpoints
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import Stopped
-from hpcgal.m2m import scan as stages
+from hpcgal.m2m import memory
 from hpcgal.m2m.check_plots import check_figures
 from hpcgal.m2m.data import read_data
 from hpcgal.m2m.mock import observed
@@ -65,6 +66,13 @@ def test_three_ranks_give_the_same_result(everything, python, tmp_path):
     small_runs.assert_identical(hpcgal.load(tmp_path / "everything"), everything)
 
 
+def test_every_stage_runs_with_a_rank_that_owns_no_particle(python, tmp_path):
+    done = python("-m", "tests.runtime.small_runs", tmp_path, "two_particles_live", ranks=3)
+    assert done.returncode == 0, done.stderr
+    alone = small_runs.run("two_particles_live", tmp_path / "alone")
+    small_runs.assert_identical(hpcgal.load(tmp_path / "two_particles_live"), alone)
+
+
 def test_a_live_fit_from_the_wrong_bar_finds_the_right_one_and_exports_it(tmp_path):
     keys = ["particles.count=2.5e4", "evolution.duration=1", "evolution.jacobi_error=3e-3", "scan.refine=false"]
     keys += ["scan.pattern_speed=[37, 45, 53]", "stability.duration=0.1", "mesh.plane_cells=48", "mesh.height_cells=40"]
@@ -83,12 +91,16 @@ def test_a_live_fit_from_the_wrong_bar_finds_the_right_one_and_exports_it(tmp_pa
     assert result.diagnostics["pattern_speed_evolved"] == pytest.approx(best["pattern_speed"], abs=3)
 
 
-@pytest.fixture(scope="module")
-def scaled_mock(tmp_path_factory):
+def scaled_bar():
     """The shipped bar, 20% heavier and 25% smaller."""
     start = shipped_bar()
     factors = np.repeat(np.float32([0.75, np.sqrt(1.2 / 0.75)]), 3)[:, None]
-    table = observed(type(start)(**vars(start) | {"xv": start.xv * factors}), "fields", 35, 1)
+    return replace(start, xv=start.xv * factors, mass=1.2 * start.mass)
+
+
+@pytest.fixture(scope="module")
+def scaled_mock(tmp_path_factory):
+    table = observed(scaled_bar(), "fields", 35, 1)
     table.write(file := tmp_path_factory.mktemp("mock") / "scaled.ecsv")
     return {"file": file, "frame": "galactocentric"}
 
@@ -156,6 +168,15 @@ def test_single_stars_give_the_mass_of_their_bar():
     assert result.diagnostics["chi2_per_datum_stars"] < 0.95
 
 
+def test_a_density_alone_gives_the_mass_and_size_of_a_scaled_bar(tmp_path):
+    observed(scaled_bar(), "density", 35, 1).write(file := tmp_path / "density.ecsv")
+    scan = {"bar_angle": 27, "refine": True, "refits": 0, "free": ["stellar_mass", "size"]}
+    result, _ = fit(density={"file": file}, scan=scan, evolution={"duration": 0.3})
+    assert result.estimates["stellar_mass"].value == pytest.approx(1.2 * 4.25e10, rel=0.06)
+    assert result.estimates["size"].value == pytest.approx(0.75, rel=0.06)
+    assert "fields/bounds" not in result.arrays
+
+
 def tiny(**settings):
     evolution = {"duration": 1.25 if "phases" in settings else 0.06, "update_interval": 10, "jacobi_error": 0.01}
     return fit(mesh=small_runs.MESH, particles={"count": 1000}, evolution=evolution, **settings)
@@ -184,10 +205,10 @@ def test_a_live_bar_says_when_it_fell_short_of_its_speed():
 
 def test_the_memory_check_allows_for_the_refinements_smaller_groups(monkeypatch):
     needs = []
-    monkeypatch.setattr(stages, "require_memory", lambda ranks, size, key: needs.append(size))
+    monkeypatch.setattr(memory, "require_memory", lambda ranks, size, key: needs.append(size))
     settings = m2m.Settings.of({"scan": {"pattern_speed": [30, 40], "refine": True}})
-    for ranks, groups in ((1, 1), (7, 2)):  # seven ranks refine one speed each, with all of the particles
-        stages._require_memory(settings, read_data(settings), SimpleNamespace(size=ranks), groups)
+    for ranks in (1, 7):  # seven ranks refine one speed each, with all of the particles
+        memory.require_room(settings, read_data(settings), SimpleNamespace(size=ranks))
     assert needs[0] == needs[1]
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from hpcgal import m2m, nbody
 from hpcgal.app.command import exit_status
 from hpcgal.app.job import run_job
-from hpcgal.m2m.data import MOCK_FILES
+from hpcgal.m2m.data import MOCK_FILES, MOCKS
 from hpcgal.m2m.scan import scan
 from hpcgal.nbody.simulation import simulate
 
@@ -29,9 +29,9 @@ RUNS = {
     "two_particles": SCAN | {"particles": {"count": 2}, "data": {"file": Path(__file__).with_name("wide_field.csv")}},
     "everything": {
         "mesh": MESH,
-        "data": {"mock": "other_bar"},
+        "data": {"file": MOCK_FILES["other_bar"][0]} | MOCK_FILES["other_bar"][1],
         "extra_data": {"stars": {"file": STARS, "frame": "heliocentric", "fit": "stars", "size": 8, "where": "b > -1"}},
-        "density": {"mock": True},
+        "density": {"file": MOCKS / "density.ecsv.gz"},
         "particles": {"count": 2000},
         "gravity": {"live": True},
         "evolution": {"update_interval": 20, "jacobi_error": 0.01},
@@ -44,6 +44,8 @@ RUNS = {
     },
     "disc": {"mesh": MESH, "particles": {"count": 2000}, "evolution": {"duration": 0.005}},
 }
+RUNS["two_particles_live"] = RUNS["everything"] | {"extra_data": {}, "validation": {}}
+RUNS["two_particles_live"] |= {key: RUNS["two_particles"][key] for key in ("particles", "data")}
 
 
 def run(name, folder, device="cpu", resume=False, merge=(), **changes):

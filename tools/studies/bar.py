@@ -64,7 +64,7 @@ def bar_coverage(scratch: str, each: str, bars: str) -> None:
     BARS lists runs of `hpcgal.nbody`, with commas between.
     """
     found = []
-    for seed, bar in enumerate(bars.split(",") * int(each), start=1001):
+    for seed, bar in enumerate(bars.split(",") * int(each), start=2001):
         data, truth = mock(scratch, "data", bar, "fields", seed)
         result = fit(m2m, scratch, "bar_scan", *SMALL, *data, f"particles.file={bar}/snapshot.hdf5", f"seed={seed}")
         found.append(compare(bar, result, truth))
@@ -74,7 +74,7 @@ def bar_coverage(scratch: str, each: str, bars: str) -> None:
 def bar_additions(scratch: str, kind: str, bars: str) -> None:
     """The first mock of each bar in `bar_coverage`, together with one of this KIND: motions or stars."""
     found = []
-    for seed, bar in enumerate(bars.split(","), start=1001):
+    for seed, bar in enumerate(bars.split(","), start=2001):
         data, truth = mock(scratch, "data", bar, "fields", seed)
         data += mock(scratch, "extra_data.more", bar, kind, seed)[0] + ["weights.lambda_light=1e-4"] * (
             kind == "motions"

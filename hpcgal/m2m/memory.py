@@ -1,0 +1,24 @@
+"""Refuse a run that will not fit, before its particles are drawn."""
+
+from hpcgal.m2m.data import Data, observables
+from hpcgal.m2m.groups import count_groups
+from hpcgal.m2m.refinement import SPEEDS
+from hpcgal.m2m.settings import Settings
+from hpcgal.runtime.memory import require_memory
+from hpcgal.runtime.ranks import Ranks
+
+BYTES_PER_PARTICLE, BYTES_PER_WEIGHT, BYTES_PER_REFIT, BYTES_PER_SUM = 115, 24, 12, 100
+MOST_COMPANIONS = 6
+
+
+def require_room(settings: Settings, data: Data, world: Ranks) -> None:
+    scan = settings.scan
+    kept = 1 if settings.coupled else len(scan.bar_angle)
+    refits = max(scan.refine * (scan.refits + MOST_COMPANIONS), settings.validation.folds * len(settings.mus))
+    refined = len(SPEEDS) if scan.refine and len(scan.pattern_speed or ()) > 1 else 1
+    groups = max(count_groups(settings, world, plans) for plans in (len(scan.speed_numbers), refined))
+    own = -(-settings.particles.count // (world.size // groups))
+    for_particles = own * (BYTES_PER_PARTICLE + BYTES_PER_WEIGHT * kept + BYTES_PER_REFIT * refits)
+    for_sums = BYTES_PER_SUM * max(kept, refits + 1) * sum(part.size for part in observables(settings, data).values())
+    key = "particles.count" if for_particles > for_sums else "the number of fields, or of angles and refits"
+    require_memory(world, for_particles + for_sums, key)
