@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,15 +10,15 @@ from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.inference.mcmc import Chain
-from hpcgal.jeans.exponential import LEAST_BINS, ExponentialTracers, usable_bins
-from hpcgal.jeans.fits import Fit, TracerModel
-from hpcgal.jeans.flexible import FlexibleTracers
-from hpcgal.jeans.laws import ForceLaw
-from hpcgal.jeans.populations import LEAST_STARS
+from hpcgal.jeans.catalogues.populations import LEAST_STARS
+from hpcgal.jeans.catalogues.stars import Catalogue
+from hpcgal.jeans.models.exponential import LEAST_BINS, ExponentialTracers, usable_bins
+from hpcgal.jeans.models.fits import Draws, Fit, TracerModel
+from hpcgal.jeans.models.flexible import FlexibleTracers
+from hpcgal.jeans.models.laws import ForceLaw
+from hpcgal.jeans.models.tilt import fit_tilt
 from hpcgal.jeans.sample import Sample
 from hpcgal.jeans.settings import Settings
-from hpcgal.jeans.stars import Catalogue
-from hpcgal.jeans.tilt import fit_tilt
 
 SERIES = "chains"
 
@@ -29,6 +30,13 @@ class Analysis:
     sample: Sample
     fits: dict[str, Fit]
     chains: dict[str, Chain]
+
+    @cached_property
+    def draws(self) -> dict[str, Draws]:
+        return {name: fit.draws(self.chains[name].samples) for name, fit in self.fits.items()}
+
+    def converged(self, name: str) -> bool:
+        return self.chains[name].converged and self.fits[name].tracers.settled
 
 
 def analyse(catalogue: Catalogue | None, settings: Settings, job: Job) -> Analysis:

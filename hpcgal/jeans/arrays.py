@@ -1,10 +1,12 @@
 """The arrays of a result, from which all figures are drawn."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from hpcgal.jeans.analysis import Analysis
-from hpcgal.jeans.fits import Fit
-from hpcgal.jeans.laws import DENSITY, SURFACE
+from hpcgal.jeans.models.fits import Fit
+from hpcgal.jeans.models.laws import HEADLINE, SURFACE
 from hpcgal.jeans.sample import Sample
 from hpcgal.jeans.settings import Settings
 
@@ -20,17 +22,19 @@ UNITS = {
     "s/km": "histogram fits",
     "pc3/Msun": "this_fit joint published",
     SURFACE: "surface_density held_surface_density",
-    DENSITY: "rho_dm",
 }
 
 
-def unit_of(name: str, parameters: dict[str, str], volume_unit: str) -> str:
-    last = name.rpartition("/")[2]
-    if name.startswith("samples/"):
-        return parameters[last]
-    if last in ("density", "density_error"):
-        return f"1/{volume_unit}"
-    return next((unit for unit, names in UNITS.items() if last in names.split()), "")
+def storable(name: str) -> str:
+    """A slash in a population's name would start a group in the file."""
+    return name.replace("/", "_")
+
+
+def array_units(names: Iterable[str], analysis: Analysis) -> dict[str, str]:
+    units = {name: unit for unit, listed in UNITS.items() for name in listed.split()} | HEADLINE
+    units |= dict.fromkeys(("density", "density_error"), f"1/{analysis.sample.census.volume_unit}")
+    units |= {storable(unknown.name): unknown.unit for fit in analysis.fits.values() for unknown in fit.unknowns}
+    return {name: units.get(name.rpartition("/")[2], "") for name in names}
 
 
 def result_arrays(analysis: Analysis, settings: Settings) -> dict[str, np.ndarray]:
@@ -38,6 +42,8 @@ def result_arrays(analysis: Analysis, settings: Settings) -> dict[str, np.ndarra
     sample, cells = analysis.sample, analysis.sample.cells
     sides = ["both", *({"south", "north"} <= analysis.fits.keys()) * ["south", "north"]]
     arrays = sample.census.arrays | _profiles(sample, sides, settings) | {"populations": np.array(sample.names)}
+    for fit_name, draws in analysis.draws.items():
+        arrays |= {f"samples/{fit_name}/{storable(name)}": part for name, part in draws.items()}
     if cells.maps:
         arrays |= {f"maps/{name}": cells.binned(part.sum(axis=0)) for name, part in cells.maps.items()}
         arrays["maps/R"] = np.linspace(*settings.volume.radii, arrays["maps/stars"].shape[1] + 1)
@@ -52,11 +58,11 @@ def result_arrays(analysis: Analysis, settings: Settings) -> dict[str, np.ndarra
         arrays |= {f"model/{name}/density": density, f"model/{name}/dispersion": dispersion}
         arrays[f"force/{name}/force"] = np.quantile(fit.law.force(z, values), BAND, axis=0)
         arrays[f"force/{name}/surface_density"] = np.quantile(fit.law.surface_density(z, values), BAND, axis=0)
-        arrays[f"force/{name}/best_force"] = fit.law.force(z, fit.values(fit.best[None]))[0]
+        arrays[f"force/{name}/best_force"] = fit.law.force(z, fit.best_values)[0]
     if settings.published.rho_dm:
         fit = analysis.fits[settings.model.laws[0]]
         held = Fit(fit.law, fit.tracers, {"rho_dm": next(iter(settings.published.rho_dm.values()))[0]})
-        arrays["force/held_surface_density"] = fit.law.surface_density(z, held.values(held.best[None]))[0]
+        arrays["force/held_surface_density"] = fit.law.surface_density(z, held.best_values)[0]
     return arrays
 
 

@@ -34,20 +34,17 @@ def measure(
     resolved = start[1] > 0
     stars, start, numbers = stars.only(resolved), start[:, resolved], numbers[resolved]
     fitted = start if estimator == "gaussian" else fit_gauss_hermite(stars, start)
-    shared = ranks.broadcast(ranks.gather((numbers, fitted, _merged(stars, start, numbers))))
+    shared = ranks.allgather((numbers, fitted, _merged(stars, start, numbers)))
 
     numbers, fitted, cells = (np.concatenate(part, axis=-1) for part in zip(*shared, strict=True))
-    fitted, numbers, cells = (
-        fitted[:, np.argsort(numbers)],
-        np.sort(numbers),
-        cells[:, np.argsort(cells[0], stable=True)],
-    )
+    order = np.argsort(numbers)
+    fitted, numbers, cells = fitted[:, order], numbers[order], cells[:, np.argsort(cells[0], stable=True)]
     merged = Groups(cells[1], cells[2], cells[3], np.unique(cells[0], return_counts=True)[1])
     found = np.full((len(fitted) + 2, count), np.nan)
     if len(numbers):
         batches = ranks.share(-(-settings.sampler.bootstrap // BATCH))
         mine = [_redrawn(merged, fitted, np.random.default_rng([settings.seed, batch])) for batch in batches]
-        draws = np.concatenate([batch for part in ranks.broadcast(ranks.gather(mine)) for batch in part])
+        draws = np.concatenate([batch for part in ranks.allgather(mine) for batch in part])
         found[:, numbers] = [*fitted, _dispersion(fitted), draws[: settings.sampler.bootstrap].std(axis=0, ddof=1)]
     return Measured(found[:-2], found[-2], found[-1])
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcgal.errors import InputError
+from hpcgal.jeans.catalogues.stars import Stars, Tracers
 from hpcgal.jeans.dispersions import Groups, fit_gaussian, velocity_weight
 from hpcgal.jeans.settings import Volume
-from hpcgal.jeans.stars import Stars, Tracers
 
 THICKEST, FEWEST = 0.01, 200  # kpc, and cells
 SIDES = {"south": [0], "north": [1], "both": [0, 1]}

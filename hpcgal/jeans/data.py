@@ -5,15 +5,15 @@ from dataclasses import replace
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.io.tables import TableSource, read_table
-from hpcgal.io.tables.formats import open_table, reading
-from hpcgal.io.tables.headings import folded, matching
-from hpcgal.jeans import observed, plain
+from hpcgal.io.tables import Rows, TableSource, peek, read_table
+from hpcgal.io.tables.headings import matching
+from hpcgal.jeans.catalogues import observed, plain
+from hpcgal.jeans.catalogues.stars import Catalogue
 from hpcgal.jeans.settings import Settings
-from hpcgal.jeans.stars import Catalogue
 from hpcgal.runtime.memory import require_memory
 
 BYTES_PER_STAR = 500
+MOST_LISTED = 8  # unused columns
 
 
 def read_catalogue(settings: Settings, job: Job) -> Catalogue | None:
@@ -33,23 +33,32 @@ def _read(settings: Settings, job: Job) -> Catalogue:
         from hpcgal.jeans.mock import write_mock
 
         stars, plates = write_mock(settings, job.folder)
-    if not plates and (source := _as_plain(stars, job.reporter)):
-        return plain.PlainCatalogue(read_table(source, plain.COLUMNS), settings, job.reporter)
+    rows = read_stars(stars, job.reporter, on_plates=bool(plates))
+    if "vz" in rows:
+        return plain.PlainCatalogue(rows, settings, job.reporter)
     if not (plates or settings.volume.complete):
         raise InputError(
             f"{stars.file} has observables in place of z and vz, so its survey's volume must be known: give "
             "plates.file, or set volume.complete = true if its stars are an equal share of all at every height"
         )
-    return observed.ObservedCatalogue(read_table(stars, observed.COLUMNS), plates, settings, job.reporter)
+    return observed.ObservedCatalogue(rows, plates, settings, job.reporter)
 
 
-def _as_plain(source: TableSource, reporter: Reporter) -> TableSource | None:
-    """How to read the table as a plain one; None if it has proper motions and no vz."""
-    if source.columns.keys() & {"z", "vz", "pmra"}:
-        return None if "pmra" in source.columns else source
-    with reading(source.file):
-        table = open_table(source.file, {folded(name) for name in plain.COLUMNS | observed.COLUMNS})
-    if table.no_header and len(table.headings) == 2:
+def read_stars(source: TableSource, reporter: Reporter, on_plates: bool = False) -> Rows:
+    """A table of observables, if it has proper motions and no vz; otherwise a plain one."""
+    table = peek(source, plain.COLUMNS | observed.COLUMNS)
+    named = {name for name in ("z", "vz", "pmra") if name in source.columns}
+    found = named or {name for name in ("vz", "pmra") if matching(table.headings, name)}
+    if on_plates or "pmra" in named or found == {"pmra"}:
+        return read_table(source, observed.COLUMNS, table)
+    if table.no_header and len(table.headings) == 2 and not named:
         reporter.warn(f"{source.file.name} has no header, so its two columns are taken to be z and vz")
-        return replace(source, columns={"z": 1, "vz": 2})
-    return None if matching(table.headings, "pmra") and not matching(table.headings, "vz") else source
+        source = replace(source, columns={"z": 1, "vz": 2})
+    rows = read_table(source, plain.COLUMNS, table)
+    unused = [h.name for h in table.headings if h.name and h.name not in rows.file_names.values()]
+    if unused and (absent := [name for name in ("vz_error", "population", "vR") if name not in rows]):
+        listed = ", ".join(unused[:MOST_LISTED]) + ", …" * (len(unused) > MOST_LISTED)
+        reporter.say(
+            f"{source.file.name}: not used are {listed}. [data.columns] can name one as {' or '.join(absent)}."
+        )
+    return rows

@@ -33,17 +33,19 @@ def population_labels(result: Result) -> list[str]:
     return [f"Population {as_text(name)}" for name in result.diagnostics["populations"]]
 
 
-def _shade(panel: Any, x: np.ndarray, y: np.ndarray, values: np.ndarray, label: str, logarithm: bool = False) -> None:
-    shown = np.where(values > 0, values, np.nan).T
-    mesh = panel.pcolormesh(x, y, np.log10(shown) if logarithm else shown, cmap="viridis")
-    panel.figure.colorbar(mesh, ax=panel, label=label)
+def _shade(panels: Any, x: np.ndarray, y: np.ndarray, maps: np.ndarray, label: str, scale: str = "linear") -> None:
+    """A map in each panel, with one scale of colours for all."""
+    limits = {"vmin": maps[maps > 0].min(initial=maps.max()), "vmax": maps.max()}
+    for panel, values in zip(panels, np.where(maps > 0, maps, np.nan), strict=True):
+        mesh = panel.pcolormesh(x, y, values.T, cmap="viridis", norm=scale, **limits)
+    panel.figure.colorbar(mesh, ax=panels, label=label, aspect=20 * len(maps))
 
 
 def _abundances(result: Result) -> None:
     stars, feh, alpha = group(result, "abundances", "stars", "feh", "alpha")
     with figure(result.folder / "abundances.png", 1, 1, (6, 4)) as axes:
         panel = axes[0, 0]
-        _shade(panel, feh, alpha, stars, "Stars")
+        _shade([panel], feh, alpha, stars[None], "Stars")
         for name, box in result.settings["populations"].items():
             (left, right), (bottom, top) = np.clip(box["feh"], *feh[[0, -1]]), np.clip(box["alpha"], *alpha[[0, -1]])
             panel.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, color="C3", lw=1.5))
@@ -57,7 +59,7 @@ def _errors(result: Result) -> None:
     limits, middles = result.arrays["profiles/edges"][[0, -1]], (z[1:] + z[:-1]) / 2
     with figure(result.folder / "velocity_errors.png", 1, 2, (7.5, 3.8), sharey=True, width_ratios=[3, 1]) as axes:
         spread, side = axes[0]
-        _shade(spread, z, error, stars, "Stars; contours hold 68% and 95%")
+        _shade([spread], z, error, stars[None], "Stars; contours hold 68% and 95%")
         ranked = np.sort(stars.ravel())[::-1]
         levels = np.unique(ranked[np.searchsorted(np.cumsum(ranked), np.array([0.68, 0.95]) * ranked.sum())])
         spread.contour(middles, (error[1:] + error[:-1]) / 2, stars.T, levels, colors="w", linewidths=0.7)
@@ -73,15 +75,14 @@ def _maps(result: Result) -> None:
     stars, volume, radii = group(result, "maps", "stars", "volume", "R")
     labels, edges = population_labels(result)[:MOST_PANELS], result.arrays["profiles/edges"]
     density = stars / np.where(volume > 0, volume, np.inf)
-    titles = "Stars", "Effective volume (kpc³)", "log₁₀ stars per kpc³"
+    titles = "Stars", "Effective volume (kpc³)", "Stars per kpc³"
     size = 10.5, 0.6 + 2.2 * len(labels)
     with figure(result.folder / "density_maps.png", len(labels), 3, size, sharex=True, sharey=True) as axes:
-        for number, (row, label) in enumerate(zip(axes, labels, strict=True)):
-            for panel, values, title in zip(row, (stars, volume, density), titles, strict=True):
-                _shade(panel, radii, edges, values[number], title, values is density)
-            row[0].set(ylabel=f"{label}\n{HEIGHT}")
-        for panel in axes[-1]:
-            panel.set(xlabel="$R$ (kpc)")
+        for column, values, title in zip(axes.T, (stars, volume, density), titles, strict=True):
+            _shade(column, radii, edges, values[: len(labels)], title, "log" if values is density else "linear")
+            column[-1].set(xlabel="$R$ (kpc)")
+        for panel, label in zip(axes[:, 0], labels, strict=True):
+            panel.set(ylabel=f"{label}\n{HEIGHT}")
 
 
 def _velocities(result: Result) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from hpcgal.jeans.laws import ForceLaw
+from hpcgal.jeans.models.laws import ForceLaw
 from hpcgal.jeans.settings import Settings
 
 SUN_HEIGHT, SUN_VELOCITY = 0.0208, 7.25  # kpc and km/s

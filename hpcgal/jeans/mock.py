@@ -8,8 +8,8 @@ from astropy.table import Table
 from hpcgal.io.storage import writing
 from hpcgal.io.tables import TableSource
 from hpcgal.jeans.equilibrium import SUN_HEIGHT, SUN_VELOCITY, Equilibrium, counts_of, draw_from, true_values
-from hpcgal.jeans.laws import GEV_PER_DENSITY, ForceLaw
 from hpcgal.jeans.mock_survey import BOXES, draw_survey
+from hpcgal.jeans.models.laws import GEV_PER_DENSITY, ForceLaw
 from hpcgal.jeans.settings import Settings
 
 STARS_FILE, PLATES_FILE = "mock.fits", "mock_plates.fits"

@@ -5,12 +5,12 @@ from astropy.table import Table
 
 from hpcgal.errors import InputError
 from hpcgal.frames import motion_axes
-from hpcgal.jeans.distances import g_minus_i, ivezic_magnitude, modulus
+from hpcgal.jeans.catalogues.distances import g_minus_i, ivezic_magnitude, modulus
+from hpcgal.jeans.catalogues.observed import COLUMNS, MOTIONS, SUN_IN_PLANE
+from hpcgal.jeans.catalogues.populations import in_box
+from hpcgal.jeans.catalogues.volumes import about_axis
 from hpcgal.jeans.equilibrium import SUN_HEIGHT, SUN_VELOCITY, Equilibrium, counts_of, draw_from
-from hpcgal.jeans.observed import COLUMNS, MOTIONS, SUN_IN_PLANE
-from hpcgal.jeans.populations import in_box
 from hpcgal.jeans.settings import Box, Settings
-from hpcgal.jeans.volumes import about_axis
 from hpcgal.units import KMS_PER_KPC_MASYR
 
 # The paper's section 2.
@@ -100,7 +100,7 @@ def _places(
     bound = np.sin(np.radians(np.abs(b) - RADIUS)) ** -3
     pointing = random.choice(len(b), BATCH, p=bound / bound.sum())
     cosine = random.uniform(np.cos(np.radians(RADIUS)), 1, BATCH)
-    away = about_axis(l[pointing], b[pointing], cosine, random.uniform(0, 2 * np.pi, BATCH))
+    away = about_axis(l, b, pointing, cosine, random.uniform(0, 2 * np.pi, BATCH))
     distance = z / away[2]
     offset = np.clip(np.hypot(distance * away[0] - sun, distance * away[1]) - sun, -RADIAL_REACH, RADIAL_REACH)
     chance = np.exp(-(offset + RADIAL_REACH) / SCALE_LENGTHS[number]) / np.abs(away[2]) ** 3 / bound[pointing]

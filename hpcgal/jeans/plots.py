@@ -8,7 +8,7 @@ from hpcgal.io.corner import corner_plot
 from hpcgal.io.figures import as_text, figure
 from hpcgal.io.results import Drawings, Result
 from hpcgal.jeans.data_plots import HEIGHT, group, population_labels
-from hpcgal.jeans.laws import FORCE_PER_SURFACE, GEV_PER_DENSITY, ForceLaw
+from hpcgal.jeans.models.laws import FORCE_PER_SURFACE, GEV_PER_DENSITY, ForceLaw
 from hpcgal.jeans.settings import Settings
 
 SHOWN_LAWS, MOST_NAMED = 2, 10
@@ -27,16 +27,16 @@ def figures(result: Result) -> Drawings:
 
 
 def _profiles(result: Result, laws: list[str]) -> None:
-    parts = "height", "density", "density_error", "star_height", "dispersion", "dispersion_error"
-    data, z = (
-        np.reshape(group(result, "profiles/both", *parts), (2, 3, len(result.arrays["populations"]), -1)),
-        result.arrays["model/z"],
-    )
-    data[0, 1][~(data[0, 1] > 0)] = np.nan
+    measured = {
+        "density": np.array(group(result, "profiles/both", "height", "density", "density_error")),
+        "dispersion": np.array(group(result, "profiles/both", "star_height", "dispersion", "dispersion_error")),
+    }
+    (_, density, _), (_, dispersion, _), z = *measured.values(), result.arrays["model/z"]
+    density[density <= 0] = np.nan
     size = 2 + 4 * len(laws), 6.5
     with figure(result.folder / "profiles.png", 2, len(laws), size, sharex=True, sharey="row") as axes:
         for column, law in zip(axes.T, laws, strict=True):
-            for panel, points, name in zip(column, data, ("density", "dispersion"), strict=True):
+            for panel, (name, points) in zip(column, measured.items(), strict=True):
                 bands = result.arrays[f"model/{law}/{name}"]
                 for number, label in enumerate(population_labels(result)):
                     colour, (low, middle, high) = f"C{number}", bands[:, number]
@@ -46,12 +46,12 @@ def _profiles(result: Result, laws: list[str]) -> None:
                 panel.set_title(f"Force law {law}: χ² = {result.diagnostics['laws'][law][f'chi2_{name}']:.1f}")
             column[1].set(xlabel=HEIGHT)
         per = "kpc³" if "maps/R" in result.arrays else "kpc"
-        limits = np.nanmin(data[0, 1]) / 3, 2 * np.nanmax(data[0, 1])
+        limits = np.nanmin(density) / 3, 2 * np.nanmax(density)
         axes[0, 0].set(ylabel=f"Stars per {per}", yscale="log", ylim=limits)
         axes[1, 0].set(ylabel=r"$\sigma_z$ (km/s)")
-        if np.isfinite(data[1, 1]).any():
-            axes[1, 0].set_ylim(0.6 * np.nanmin(data[1, 1]), 1.25 * np.nanmax(data[1, 1]))
-        if data.shape[2] <= MOST_NAMED:
+        if np.isfinite(dispersion).any():
+            axes[1, 0].set_ylim(0.6 * np.nanmin(dispersion), 1.25 * np.nanmax(dispersion))
+        if len(density) <= MOST_NAMED:
             panel.figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=3)
 
 

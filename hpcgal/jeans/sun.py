@@ -4,10 +4,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from hpcgal.io.results import Estimate
-from hpcgal.jeans import splines
+from hpcgal.jeans.catalogues.populations import LEAST_STARS
+from hpcgal.jeans.catalogues.stars import Stars
 from hpcgal.jeans.cells import Cells, velocity_weights
-from hpcgal.jeans.populations import LEAST_STARS
-from hpcgal.jeans.stars import Stars
+from hpcgal.jeans.models import splines
 
 REACH = 0.15  # kpc, of the search
 PROBE = 0.02  # kpc, over which the likelihood's curvature is taken

@@ -93,6 +93,10 @@ class Ranks:
         """Every rank's value, on the root; an empty list elsewhere."""
         return (self._for_objects.gather(value) or []) if self.comm else [value]
 
+    def allgather(self, value: T) -> list[T]:
+        """Every rank's value, on all of them."""
+        return self.broadcast(self.gather(value))
+
     @property
     def _for_objects(self) -> Any:
         from mpi4py.util import pkl5

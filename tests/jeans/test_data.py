@@ -8,9 +8,10 @@ from astropy.table import Table
 from hpcgal import InputError
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
+from hpcgal.io.tables import TableSource
 from hpcgal.jeans import Settings
 from hpcgal.jeans.analysis import analyse
-from hpcgal.jeans.data import read_catalogue
+from hpcgal.jeans.data import read_catalogue, read_stars
 from hpcgal.jeans.mock import draw_plain
 from hpcgal.jeans.mock_survey import draw_survey
 from hpcgal.jeans.sample import Sample
@@ -151,11 +152,19 @@ def test_empty_bins_and_a_small_population_are_named_and_left_out(read, survey):
         (lambda table: Table({"z": table["z"], "vz": table["vz"], "vz_error": -table["vz_error"]}), "must be positive"),
         (lambda table: Table({"z": table["z"], "vz": table["vz"], "vz_error": [5e3] * 3000}), "less than its error"),
         (lambda table: Table({"z": table["z"], "vz": table["vz"], "population": range(3000)}), "3,000 different"),
+        (lambda table: Table({"z": abs(table["z"]), "vz": table["vz"], "vr": table["vz"]}), "vr follows vz as a line"),
     ],
 )
 def test_faults_in_a_plain_table_are_named(read, plain, change, message):
     with pytest.raises(InputError, match=message):
         read("jeans", data=change(plain))
+
+
+def test_other_spellings_are_found_and_unused_columns_are_listed(tmp_path, capsys):
+    (tmp_path / "stars.csv").write_text("Our stars\nGroup;Z (pc);V_z;e_vz;V_R\na;100;2;3;4\n")
+    rows = read_stars(TableSource(tmp_path / "stars.csv"), Reporter(speaks=True))
+    assert {name: rows[name].item() for name in rows} == {"z": 0.1, "vz": 2, "vz_error": 3, "vR": 4}
+    assert "not used are Group. [data.columns] can name one as population." in capsys.readouterr().out
 
 
 def test_heights_with_no_stars_are_refused(read, plain):

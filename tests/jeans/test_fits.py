@@ -9,9 +9,8 @@ from astropy.table import Table, vstack
 
 import hpcgal
 from hpcgal.jeans import data_plots, plots
-from hpcgal.jeans.laws import FORCE_PER_SURFACE
 from hpcgal.jeans.mock import draw_plain
-from hpcgal.jeans.report import draws_of
+from hpcgal.jeans.models.laws import FORCE_PER_SURFACE
 from hpcgal.survey.settings import DiscSection
 from studies.jeans import analysed, disc_in_3d, force_found, mock_fits
 from tests.jeans.common import INPUTS, QUICK, pull, recovers, shipped
@@ -156,8 +155,7 @@ def test_the_rotation_curve_and_its_error_shift_and_widen_the_dark_matter(tmp_pa
 
     def found(*keys):
         settings = shipped("jeans", *QUICK, f"data.file={tmp_path}/stars.fits", "sun.height=0.0208", *keys)
-        analysis = analysed(settings, tmp_path)
-        return draws_of(analysis.fits["kg89"], analysis.chains["kg89"].samples)["rho_dm"]
+        return analysed(settings, tmp_path).draws["kg89"]["rho_dm"]
 
     flat, rising, each = found(), found("rotation.slope=3", "rotation.slope_error=2"), 220 / 8 / FORCE_PER_SURFACE / 1e3
     assert rising.mean() - flat.mean() == pytest.approx(3 * each, rel=0.05)

@@ -10,15 +10,15 @@ from scipy import integrate, stats
 from hpcgal.frames import direction, motion_axes
 from hpcgal.jeans import Settings
 from hpcgal.jeans.bootstrap import measure
-from hpcgal.jeans.checks import combine
+from hpcgal.jeans.catalogues.volumes import Plates, effective_volumes
 from hpcgal.jeans.dispersions import Groups, convolved, fit_gauss_hermite, fit_gaussian, second_moment
 from hpcgal.jeans.equilibrium import Equilibrium, true_values
-from hpcgal.jeans.exponential import ExponentialTracers, variance
-from hpcgal.jeans.fits import Fit
-from hpcgal.jeans.laws import DENSITY, GEV_PER_DENSITY, SHARES, ForceLaw
+from hpcgal.jeans.models.exponential import ExponentialTracers, variance
+from hpcgal.jeans.models.fits import Fit
+from hpcgal.jeans.models.laws import DENSITY, GEV_PER_DENSITY, SHARES, ForceLaw
+from hpcgal.jeans.models.tilt import Tilt
+from hpcgal.jeans.published import combine
 from hpcgal.jeans.sample import Profile
-from hpcgal.jeans.tilt import Tilt
-from hpcgal.jeans.volumes import Plates, effective_volumes
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.units import G
 
@@ -176,7 +176,7 @@ def test_bins_that_are_low_by_chance_do_not_pull_the_papers_model_down():
     parts = stars, count, density, density / np.sqrt(stars), z, 0 * z, z, 0 * z, dispersion, dispersion / np.sqrt(60)
     tracers = ExponentialTracers(Profile(*np.array(parts)[:, None]), ["a"], z, Tilt(np.zeros((1, 2)), np.eye(2), []))
     fit = Fit(law, tracers)
-    assert law.surface_density(np.ones(1), fit.values(fit.best[None])).item() == pytest.approx(66.59, rel=0.025)
+    assert law.surface_density(np.ones(1), fit.best_values).item() == pytest.approx(66.59, rel=0.025)
 
 
 def test_combining_gives_the_weighted_mean_and_the_papers_joint_value():

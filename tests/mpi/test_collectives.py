@@ -112,7 +112,7 @@ def test_all_get_the_roots_result_or_error(ranks):
 
 def test_groups_sum_apart(ranks):
     number, group = ranks.split(2)
-    numbers = ranks.broadcast(ranks.gather(number))
+    numbers = ranks.allgather(number)
     assert group.count(ranks.rank) == sum(rank for rank, other in enumerate(numbers) if other == number)
     assert ranks.roots(2) == [numbers.index(0), numbers.index(1)]
     group.free()

@@ -17,7 +17,6 @@ from hpcgal.jeans import Settings
 from hpcgal.jeans.analysis import Analysis, analyse
 from hpcgal.jeans.data import read_catalogue
 from hpcgal.jeans.mock import draw_plain, truth
-from hpcgal.jeans.report import draws_of
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
 from hpcgal.runtime.threads import one_thread
@@ -56,8 +55,7 @@ def mock_fits(scratch: str | Path, kind: str, seeds: range, *overrides: str) -> 
             )
             settings = Settings.read(INPUTS / f"{name}.toml", [*keys, f"data.file={file}"])
         analysis = analysed(settings, scratch)
-        fit = analysis.fits["kg89"]
-        draws = draws_of(fit, analysis.chains["kg89"].samples)
+        fit, draws = analysis.fits["kg89"], analysis.draws["kg89"]
         rows.append([(*median_and_interval(draws[name]), true[name], fit.goodness.p_value) for name in JUDGED])
     return np.reshape(rows, (-1, len(JUDGED), 5))
 
@@ -102,7 +100,7 @@ def jeans_coverage(scratch: str, kind: str = "isothermal", mocks: str = "100", k
     """How often 68% intervals hold the truth. KIND is isothermal, exponential, mixed or segue; KEYS are as in --set."""
     mine = world().share(int(mocks))
     found = mock_fits(scratch, kind, range(1000 + mine.start, 1000 + mine.stop), *shlex.split(keys))
-    found = np.concatenate(world().broadcast(world().gather(found)))
+    found = np.concatenate(world().allgather(found))
     say(f"{mocks} {kind} mocks {keys}: {np.mean(found[:, 0, 4] < 0.05):.0%} have p < 0.05")
     for name, (value, low, high, true, _) in zip(JUDGED, found.transpose(1, 2, 0), strict=True):
         say(

@@ -10,6 +10,7 @@ from typing import Any
 
 from hpcgal.errors import InputError
 from hpcgal.io.tables.raw import RawTable
+from hpcgal.io.tables.text import open_text
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.ranks import Ranks
 
@@ -45,22 +46,20 @@ def opened(file: Path, mode: str = "rb", **options: Any) -> Any:
 
 def open_table(file: Path, sought: Collection[str]) -> RawTable:
     """The folded names in `sought` help to find the header, or the table among several."""
-    from hpcgal.io.tables import binary, text
-
     if is_hdf5(file):
-        return binary.open_hdf5(file, sought)
+        return _binary().open_hdf5(file, sought)
     with opened(file) as stream:
         start = stream.read(SAMPLED_BYTES)
         samples = max(file.stat().st_size / max(getattr(stream, "fileobj", stream).tell(), 1), 1)
     if start.startswith(b"SIMPLE  ="):
-        return binary.open_fits(file, sought)
+        return _binary().open_fits(file, sought)
     if start.startswith(b"\x89HDF"):
         raise InputError(f"{file} is gzipped HDF5, which cannot be read in place. Unpack it with gunzip.")
     advice = "text is read whole, so keep only the columns that are needed, or save it as FITS or HDF5"
     need = samples * (MEMORY_PER_BYTE * len(start) + MEMORY_PER_LINE * start.count(b"\n"))
     require_memory(Ranks(), int(need), str(file), advice)
     if re.match(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE VOTABLE|(\w+:)?VOTABLE)", start):
-        return binary.open_votable(file, sought)
+        return _binary().open_votable(file, sought)
     try:
         with opened(file, "rt", encoding="utf-8-sig") as characters:
             content = characters.read()
@@ -72,4 +71,11 @@ def open_table(file: Path, sought: Collection[str]) -> RawTable:
         )
     lines = content.split("\n")
     del content
-    return text.open_text(file, lines, sought)
+    return open_text(file, lines, sought)
+
+
+def _binary() -> Any:
+    """Imported on first use, since plain text needs none of astropy's tables."""
+    from hpcgal.io.tables import binary
+
+    return binary

@@ -1,6 +1,6 @@
 """Reading the wanted columns from any table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,15 +16,21 @@ from hpcgal.io.tables.values import FileColumn
 from hpcgal.io.tables.where import Condition
 
 
-def read_table(source: TableSource, wanted: Mapping[str, Column]) -> Rows:
+def peek(source: TableSource, names: Iterable[str]) -> RawTable:
+    """The table that has most of our `names`, for a method that chooses its columns by the headings."""
+    sought = [source.columns.get(name, name) for name in names]
+    with reading(file := Path(source.file)):
+        return open_table(file, {folded(name) for name in sought if isinstance(name, str)})
+
+
+def read_table(source: TableSource, wanted: Mapping[str, Column], peeked: RawTable | None = None) -> Rows:
     """The wanted columns, in the rows that pass the filter: at least one. Any fault is an InputError."""
     file = Path(source.file)
     source.check_keys(wanted)
     conditions = [Condition.parse(text, source) for text in source.where]
-    sought = [source.columns.get(name, name) for name in [*wanted, *(c.name for c in conditions)]]
-    sought += [alias for column in wanted.values() for alias in column.aliases]
+    aliases = [alias for column in wanted.values() for alias in column.aliases]
+    table = peeked or peek(source, [*wanted, *aliases, *(c.name for c in conditions)])
     with reading(file):
-        table = open_table(file, {folded(name) for name in sought if isinstance(name, str)})
         ours = _locate_wanted(table, source, wanted)
         conditions = [replace(c, name=_our_spelling(c.name, table, ours)) for c in conditions]
         positions = {c.name: _locate_tested(table, source, c) for c in conditions if c.name not in ours} | ours

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from astropy.table.meta import YamlParseError, get_header_from_yaml
 
 from hpcgal.errors import InputError
 from hpcgal.io.tables.headings import Heading
@@ -51,6 +50,8 @@ def open_text(file: Path, lines: list[str], sought: Collection[str]) -> RawTable
 
 
 def _ecsv_layout(file: Path, lines: list[str], header: int) -> Layout:
+    from astropy.table.meta import YamlParseError, get_header_from_yaml
+
     try:
         comments = [line.strip()[1:] for line in lines[: header - 1] if line.strip("# \t")]
         meta = get_header_from_yaml(line for line in comments[1:] if not line.startswith("#"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hpcgal.app.progress import Reporter
-from hpcgal.jeans.stars import Exposure, Stars
+from hpcgal.jeans.catalogues.stars import Exposure, Stars
 from hpcgal.runtime.random import uniform
 
 NEIGHBOURS = 20

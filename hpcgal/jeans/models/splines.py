@@ -3,17 +3,13 @@
 import numpy as np
 from scipy.interpolate import BSpline
 
-
-def star_quantiles(heights: np.ndarray, counts: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Of the stars in cells at rising `heights`."""
-    filled = counts > 0
-    return np.interp(levels * counts.sum(), (np.cumsum(counts) - counts / 2)[filled], heights[filled])
+from hpcgal.inference.posterior import quantiles
 
 
 def knots(heights: np.ndarray, counts: np.ndarray, low: float, high: float, fineness: int = 1) -> np.ndarray:
     """For a cubic spline. They crowd as the square root of the density, so that the sparse top has its share."""
     pieces = fineness * max(round(0.9 * counts.sum() ** 0.2), 1)
-    inner = np.unique(star_quantiles(heights, counts, 1 - (1 - np.arange(1, pieces) / pieces) ** 2))
+    inner = np.unique(quantiles(heights, 1 - (1 - np.arange(1, pieces) / pieces) ** 2, counts))
     return np.concatenate([[low] * 4, inner, [high] * 4])
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import chdtrc
 
+from hpcgal.jeans.catalogues.populations import LEAST_STARS
 from hpcgal.jeans.cells import Cells, Sums
-from hpcgal.jeans.fits import Fit, Goodness
-from hpcgal.jeans.laws import ForceLaw, Values
-from hpcgal.jeans.population_model import PopulationModel
-from hpcgal.jeans.populations import LEAST_STARS
-from hpcgal.jeans.tilt import GRADIENT, Tilt
+from hpcgal.jeans.models.fits import Fit, Goodness
+from hpcgal.jeans.models.laws import ForceLaw, Values
+from hpcgal.jeans.models.population_model import PopulationModel
+from hpcgal.jeans.models.tilt import GRADIENT, Tilt
 
 NODES = 40  # at which the force is evaluated
 MOST_ROUNDS, HALVINGS = 60, 25

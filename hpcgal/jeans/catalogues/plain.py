@@ -7,19 +7,22 @@ import numpy as np
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, Rows
-from hpcgal.jeans import populations
-from hpcgal.jeans.complete import CompleteTracers
+from hpcgal.jeans.catalogues import populations
+from hpcgal.jeans.catalogues.complete import CompleteTracers
+from hpcgal.jeans.catalogues.stars import Stars, Tracers
 from hpcgal.jeans.settings import Cuts, Settings
-from hpcgal.jeans.stars import Stars, Tracers
 
 COLUMNS = populations.COLUMNS | {
     "z": Column("kpc"),
-    "vz": Column("km/s"),
-    **{name: Column("km/s", required=False) for name in ("vz_error", "vR", "v_R", "vR_error")},
+    "vz": Column("km/s", aliases=("v_z",)),
+    "vz_error": Column("km/s", required=False, aliases=("v_z_error", "e_vz", "vz_err")),
+    "vR": Column("km/s", required=False, aliases=("v_R",)),
+    "vR_error": Column("km/s", required=False, aliases=("v_R_error", "e_vR", "vR_err")),
     "vR_vz_corr": Column(required=False),
 }
 FASTEST = 900.0  # km/s, well above the escape speed
 TYPICAL = {"z": (0.005, 10.0), "vz": (1.0, 200.0)}  # the range of a disc's median distance from its median
+MOST_TILTED = 0.5  # a correlation of vR with vz, far above any disc's
 MARKER = "set data.missing if it marks a missing value"
 
 
@@ -46,7 +49,7 @@ class PlainCatalogue:
         names, numbers = populations.assign(rows, settings.populations, reporter)
         self.names, numbers = populations.renumbered(numbers, placed & moving, names, f"in {rows.file.name}", reporter)
         check_errors(rows, rows["vz"][moving], error[moving], "vz_error")
-        radial = rows.arrays.get("vR", rows.arrays.get("v_R", zeros + np.nan))
+        radial = rows.arrays.get("vR", zeros + np.nan)
         covariance = np.nan_to_num(correlation * radial_error * error)
         stars = Stars(numbers, rows["z"], np.where(moving, rows["vz"], np.nan), error, radial, covariance)
         self._stars = stars[placed & (numbers != populations.NONE)]
@@ -77,11 +80,24 @@ def _check(rows: Rows, settings: Settings) -> None:
                 f"check the column, and give its unit as data.units.{name}"
             )
     # NaN fails every comparison, so these let missing values through.
-    for name in {"vz", "vR", "v_R"}.intersection(rows):
+    for name in {"vz", "vR"}.intersection(rows):
         rows.require(~(np.abs(rows[name]) > FASTEST), name, f"is too fast for a star of the Galaxy; {MARKER}")
     for name in {"vz_error", "vR_error"}.intersection(rows):
         rows.require(~(rows[name] < 0) & ~np.isinf(rows[name]), name, f"must be positive, or 0 if exact; {MARKER}")
+    if "vR" in rows and settings.tilt.include:
+        _check_radial(rows)
     if "vR_vz_corr" in rows:
         rows.require(~(np.abs(rows["vR_vz_corr"]) > 1), "vR_vz_corr", "must be between −1 and 1")
     if (rows["vz"] > 0).any() and not (rows["vz"] < 0).any() and settings.sun.vertical_velocity is None:
         raise InputError(f"{rows.file}: no vz is negative; if these are speeds |vz|, set sun.vertical_velocity = 0")
+
+
+def _check_radial(rows: Rows) -> None:
+    """A column named vr is as often the velocity along the line of sight, which would pass for a huge tilt."""
+    pairs = np.array([rows["vR"], np.sign(rows["z"]) * rows["vz"]])
+    pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
+    if pairs.shape[1] >= populations.LEAST_STARS and np.cov(pairs)[0, 1] > MOST_TILTED * pairs.std(axis=1).prod():
+        raise InputError(
+            f"{rows.file}: column {rows.file_names['vR']} follows vz as a line-of-sight velocity does, but vR must be "
+            "the Galactocentric radial velocity; rename the column, or set tilt.include = false"
+        )

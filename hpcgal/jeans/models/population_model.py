@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcgal.jeans import splines
+from hpcgal.inference.posterior import quantiles
 from hpcgal.jeans.cells import Cells, Sums
-from hpcgal.jeans.tilt import shapes
+from hpcgal.jeans.models import splines
+from hpcgal.jeans.models.tilt import shapes
 
 BEND = 1.0  # a weak prior on the second differences of the spline's coefficients, for where stars are few
 KURTOSIS_STARS, KURTOSIS_SHARE = 400, 0.2  # it is smoothed over this many stars, or this share of those above
@@ -57,7 +58,7 @@ class PopulationModel:
         above = np.cumsum(sums["measured"][::-1])[::-1, None] - sums["measured"][:, None] / 2
         self._near = np.exp(-0.5 * ((above - above.T) / np.maximum(KURTOSIS_STARS, KURTOSIS_SHARE * above)) ** 2)
         count = max(min(int(np.sqrt(sums["measured"].sum() / STARS_IN_GROUP)), MOST_GROUPS), size)
-        walls = splines.star_quantiles(z, sums["measured"], 1 - (1 - np.arange(1, count) / count) ** 1.5)
+        walls = quantiles(z, 1 - (1 - np.arange(1, count) / count) ** 1.5, sums["measured"])
         group = np.unique(np.searchsorted(walls, z), return_inverse=True)[1]
         self._groups = np.eye(group.max() + 1)[:, group]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpcgal.jeans.catalogues.populations import LEAST_STARS
 from hpcgal.jeans.cells import Cells, Sums
-from hpcgal.jeans.laws import Unknown
-from hpcgal.jeans.populations import LEAST_STARS
+from hpcgal.jeans.models.laws import Unknown
 from hpcgal.jeans.settings import Settings
 
 GRADIENT = "tilt_gradient"

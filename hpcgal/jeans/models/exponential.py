@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hpcgal.jeans.fits import Goodness
-from hpcgal.jeans.laws import ForceLaw, Unknown, Values
+from hpcgal.jeans.models.fits import Goodness
+from hpcgal.jeans.models.laws import ForceLaw, Unknown, Values
+from hpcgal.jeans.models.tilt import GRADIENT, Tilt, shapes
 from hpcgal.jeans.sample import Profile
-from hpcgal.jeans.tilt import GRADIENT, Tilt, shapes
 
 LEAST_BINS = 3
 SCALE_HEIGHTS = 0.005, 10.0  # kpc

@@ -1,13 +1,15 @@
 """The volume that a survey's plates reach, by absolute magnitude, radius and height: equations 12 to 19."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from hpcgal.frames import direction
-from hpcgal.jeans.distances import distance_at
+from hpcgal.jeans.catalogues.distances import distance_at
 
-RAYS_AT_ONCE = 2000
+RAYS_AT_ONCE = 200  # so that their pieces fit in the cache
+_gauss_rule = cache(np.polynomial.legendre.leggauss)
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,10 @@ class Plates:
     weight: np.ndarray
 
 
-def about_axis(l: np.ndarray, b: np.ndarray, cosine: np.ndarray, angle: np.ndarray) -> np.ndarray:
-    """Unit vectors at the given cosine from (l, b), and at `angle` radians around it."""
-    across = np.cos(angle) * direction(l + 90, 0 * b) + np.sin(angle) * direction(l, b + 90)
-    return cosine * direction(l, b) + np.sqrt(1 - cosine**2) * across
+def about_axis(l: np.ndarray, b: np.ndarray, axis: np.ndarray, cosine: np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """Unit vectors at the given cosine from (l[axis], b[axis]), and at `angle` radians around it."""
+    along, east, north = (direction(*place)[:, axis] for place in ((l, b), (l + 90, 0 * b), (l, b + 90)))
+    return cosine * along + np.sqrt(1 - cosine**2) * (np.cos(angle) * east + np.sin(angle) * north)
 
 
 def effective_volumes(
@@ -37,7 +39,7 @@ def effective_volumes(
     Each plate is a bundle of rays, and each ray is cut exactly where it crosses a cell's wall or a magnitude limit.
     """
     plate, rays, solid_angle = _rays(plates)
-    shape = (len(radii) + 1, len(heights) + 1)
+    shape = (len(radii) - 1, len(heights) - 1)
     volumes = np.zeros((len(abs_mags), np.prod(shape)))
     for start in range(0, len(plate), RAYS_AT_ONCE):
         some = slice(start, start + RAYS_AT_ONCE)
@@ -49,7 +51,7 @@ def effective_volumes(
             reach = 10 ** (-0.6 * abs_mag)
             seen = np.minimum(far, reach * farthest) - np.maximum(near, reach * nearest)
             row += np.bincount(cell, weight * np.maximum(seen, 0), len(row))
-    return volumes.reshape(-1, *shape)[:, 1:-1, 1:-1]
+    return volumes.reshape(-1, *shape)
 
 
 def _rays(plates: Plates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -57,7 +59,7 @@ def _rays(plates: Plates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     parts = []
     for number in np.flatnonzero(plates.weight > 0):
         rings = 2 + int(plates.radius[number] / 4)
-        nodes, weights = np.polynomial.legendre.leggauss(rings)
+        nodes, weights = _gauss_rule(rings)
         ring, spoke = np.divmod(np.arange(3 * rings**2), 3 * rings)
         cap = 1 - np.cos(np.radians(plates.radius[number]))
         angle = 2 * np.pi * (spoke + ring / 2) / (3 * rings)
@@ -65,11 +67,11 @@ def _rays(plates: Plates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         parts.append([np.full(len(ring), number), 1 - cap * (1 + nodes[ring]) / 2, angle, solid_angle])
     number, cosine, angle, solid_angle = np.concatenate(parts, axis=1)
     plate = number.astype(int)
-    return plate, about_axis(plates.l[plate], plates.b[plate], cosine, angle), solid_angle
+    return plate, about_axis(plates.l, plates.b, plate, cosine, angle), solid_angle
 
 
 def _segments(rays: np.ndarray, radii: np.ndarray, heights: np.ndarray, sun: float) -> tuple[np.ndarray, ...]:
-    """The ray, the two distances, and the cell (counting those beyond the walls) of each piece of the rays."""
+    """The ray, the two distances, and the cell of each piece of the rays that lies within the walls."""
     x, y, z = rays[..., None]
     flat = x * x + y * y
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -79,5 +81,6 @@ def _segments(rays: np.ndarray, radii: np.ndarray, heights: np.ndarray, sun: flo
     ray, index = np.nonzero(np.isfinite(walls[:, 1:]))
     near, far = walls[ray, index], walls[ray, index + 1]
     x, y, z = (near + far) / 2 * rays[:, ray]
-    cell = np.searchsorted(radii, np.hypot(x - sun, y)) * (len(heights) + 1) + np.searchsorted(heights, z)
-    return ray, near, far, cell
+    ring, layer = np.searchsorted(radii, np.hypot(x - sun, y)) - 1, np.searchsorted(heights, z) - 1
+    within = (ring >= 0) & (ring < len(radii) - 1) & (layer >= 0) & (layer < len(heights) - 1)
+    return ray[within], near[within], far[within], (ring * (len(heights) - 1) + layer)[within]

@@ -6,9 +6,9 @@ from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.frames import direction
 from hpcgal.io.tables import Column, Rows, TableSource, read_table
+from hpcgal.jeans.catalogues.stars import Exposure, Stars
+from hpcgal.jeans.catalogues.volumes import Plates, effective_volumes
 from hpcgal.jeans.settings import Settings
-from hpcgal.jeans.stars import Exposure, Stars
-from hpcgal.jeans.volumes import Plates, effective_volumes
 
 COLUMNS = (
     {"plate": Column(kind="label"), "n_photo": Column(), "n_spec": Column(required=False)}

@@ -14,6 +14,13 @@ FORCE_PER_SURFACE = 2 * np.pi * G * 1e6  # of a sheet of 1 M☉/pc²
 SURFACE_PER_DENSITY = 2e3  # M☉/pc² within 1 kpc of the plane, for 1 M☉/pc³
 GEV_PER_DENSITY = 37.965
 SURFACE, DENSITY = "Msun/pc2", "Msun/pc3"
+HEADLINE = {
+    "surface_density_1kpc": SURFACE,
+    "surface_density_stars": SURFACE,
+    "z_h": "kpc",
+    "rho_dm": DENSITY,
+    "rho_dm_gev": "GeV/cm3",
+}
 
 Values = Mapping[str, Any]  # parameters by name: numbers, or arrays that broadcast against heights
 

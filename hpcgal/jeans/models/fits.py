@@ -1,6 +1,6 @@
 """A force law and a tracer model together: their best fit, and their posterior."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -8,12 +8,14 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import chdtrc
 
-from hpcgal.jeans.laws import EXPONENTS, ForceLaw, Unknown, Values
+from hpcgal.jeans.models.laws import EXPONENTS, GEV_PER_DENSITY, ForceLaw, Unknown, Values
 
 FEWEST_WALKERS, WALKERS_PER_UNKNOWN = 64, 6
 CANDIDATES = 10  # for each walker's start
 PRIOR_POINTS = 50
 EDGE = 0.02  # of a parameter's error
+
+Draws = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Goodness:
     @property
     def p_value(self) -> float:
         return float(chdtrc(self.degrees_of_freedom, self.chi2)) if self.degrees_of_freedom > 0 else np.nan
+
+    def summary(self) -> dict[str, float]:
+        return {"chi2": self.chi2} | asdict(self) | {"p_value": self.p_value}
 
 
 class TracerModel(Protocol):
@@ -90,6 +95,19 @@ class Fit:
     def best(self) -> np.ndarray:
         return self.optimum()
 
+    @property
+    def best_values(self) -> Values:
+        return self.values(self.best[None])
+
+    def draws(self, samples: np.ndarray) -> Draws:
+        """The parameters of each sample by name, and what is derived from them."""
+        values = self.values(samples)
+        derived = {
+            "surface_density_1kpc": self.law.surface_density(np.ones(1), values),
+            "rho_dm_gev": GEV_PER_DENSITY * values["rho_dm"],
+        }
+        return {name: column[:, 0] for name, column in {**values, **derived}.items()}
+
     def optimum(self) -> np.ndarray:
         margin = 1e-7 * (self._high - self._low)
         start = np.clip(self._start, self._low + 1e4 * margin, self._high - 1e4 * margin)
@@ -98,7 +116,7 @@ class Fit:
 
     @cached_property
     def goodness(self) -> Goodness:
-        found = self.tracers.goodness(self.law, self.values(self.best[None]))
+        found = self.tracers.goodness(self.law, self.best_values)
         free = sum(np.isinf(unknown.error) for unknown in self.law.unknowns)
         return Goodness(found.chi2_density, found.chi2_dispersion, int(found.degrees_of_freedom - free))
 

@@ -1,0 +1,57 @@
+"""From a catalogue to the cells that the models fit, about the plane that the stars show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcgal.app.progress import Reporter
+from hpcgal.io.results import Estimate
+from hpcgal.jeans import sun
+from hpcgal.jeans.catalogues.populations import large_enough
+from hpcgal.jeans.catalogues.stars import Catalogue
+from hpcgal.jeans.cells import Cells, count_cells
+from hpcgal.jeans.histograms import error_map, example_bins
+from hpcgal.jeans.settings import Settings
+
+
+@dataclass(frozen=True)
+class Census:
+    """What every rank knows of the stars."""
+
+    names: list[str]
+    cells: Cells
+    sun: dict[str, Estimate]  # those of its height and velocity that were fitted
+    sun_height: float
+    volume_unit: str
+    arrays: dict[str, np.ndarray]
+
+
+def take_census(
+    catalogue: Catalogue, settings: Settings, reporter: Reporter, scale: float
+) -> tuple[Census, np.ndarray]:
+    tracers, names, volume = catalogue.tracers(scale, settings, reporter), catalogue.names, settings.volume
+    fitted, velocity = {}, settings.sun.vertical_velocity
+    if velocity is None:
+        fitted["sun_vertical_velocity"] = sun.fit_velocity(tracers.stars)
+        velocity = fitted["sun_vertical_velocity"].value or 0.0
+    height = settings.sun.height
+    first = catalogue.sun_height if height is None else height
+    cells, stars = count_cells(tracers, len(names), volume, first, velocity)
+    if height is None and cells.two_sided:
+        if found := sun.fit_height(cells, first):
+            fitted["sun_height"], height = found, found.value or 0.0
+            cells, stars = count_cells(tracers, len(names), volume, height, velocity)
+        else:
+            reporter.warn(f"the stars do not show where the plane lies, so sun.height is taken as {first:g} kpc")
+    elif height is None:
+        reporter.say(f"The stars lie mostly on one side of the plane, so sun.height is taken as {first:g} kpc.")
+    height = first if height is None else height
+    where = "between {:g} and {:g} kpc from the plane".format(*volume.heights)
+    large_enough(cells.side("both")["measured"].sum(axis=1), names, where, reporter)
+    counts = cells.side("both")["stars"].sum(axis=1)
+    listed = ", ".join(f"{count:,.0f} in population {name}" for name, count in zip(names, counts, strict=True))
+    reporter.say(f"{counts.sum():,.0f} stars lie {where}: {listed}.")
+    if above := np.sum(np.abs(tracers.stars.z + height) > volume.heights[1]):
+        reporter.say(f"{above:,} higher stars are left out by volume.heights.")
+    arrays = catalogue.arrays | error_map(tracers.stars, height) | example_bins(stars, cells, settings)
+    return Census(names, cells, fitted, height, tracers.volume_unit, arrays), stars
