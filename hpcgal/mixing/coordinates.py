@@ -6,16 +6,17 @@ lengths, take out the trend of speed with radius, and have unit covariance over 
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaincinv
 
 from hpcgal.mixing.sums import WEIGHT, new_sources
-from hpcgal.potentials.mesh import HALF, ONE, ZERO, f32
+from hpcgal.potentials.mesh import ONE, ZERO, f32
 from hpcgal.runtime.devices import CPU, Array, Device
-from hpcgal.runtime.kernels import Map, scalar
-from hpcgal.runtime.lanes import column
+from hpcgal.runtime.kernels import Staged, look_up, scalar
+from hpcgal.runtime.lanes import column, set_column
 
 PLAIN, CARTESIAN, BARRED, AXIAL, SPHERICAL = range(5)
 # By symmetry: the system, and the rows whose signs are dropped. Unless a potential turns, time can be reversed.
@@ -44,7 +45,7 @@ class Coordinates(NamedTuple):
     def convert(self, device: Device, sources: Array, count: int) -> None:
         """Replace the positions and velocities in the first `count` columns."""
         signs = tuple(f32(-1 if row in self.folded else 1) for row in range(WEIGHT))
-        matrix = device.put(self.matrix, f32)
+        matrix = tuple(map(tuple, self.matrix.astype(f32)))
         _convert(device, count, sources, self.system, f32(self.core**-2), f32(self.slope), signs, matrix)
 
     def of(self, xv: np.ndarray) -> np.ndarray:
@@ -90,15 +91,30 @@ def _padded(rows: np.ndarray) -> np.ndarray:
 
 
 @scalar
+def _log(x: f32) -> f32:
+    """Within 1% from 1e-6 to 1e6, and rising beyond. Any smooth coordinate will do, and unlike math.log it vectorises."""
+    root = f32(math.sqrt(f32(math.sqrt(f32(math.sqrt(x))))))
+    return f32(24) * (root * root - ONE) / (root * (root + f32(4)) + ONE)
+
+
+@scalar
+def _exp(x: f32) -> f32:
+    """Likewise: as close from −2 to 2, and always positive."""
+    value = ONE + x * (f32(1 / 8) + x * f32(1 / 128))
+    value *= value
+    value *= value
+    return value * value
+
+
+@scalar
 def _stretched(point: tuple, system: int, per_core2: f32, slope: f32) -> tuple:
     if system == PLAIN:
         return point
     x, y, z, vx, vy, vz = point
     square = x * x + y * y + z * z + TINY
-    softened = square if system == SPHERICAL else ONE + square * per_core2
-    log_radius = HALF * f32(math.log(softened))
-    slow, inverse = f32(math.exp(-slope * log_radius)), ONE / f32(math.sqrt(softened))
-    spin = x * vy - y * vx
+    radius = f32(math.sqrt(square if system == SPHERICAL else ONE + square * per_core2))
+    log_radius = _log(radius)
+    slow, inverse, spin = _exp(-slope * log_radius), ONE / radius, x * vy - y * vx
     if system == SPHERICAL:
         about_x, about_y = y * vz - z * vy, z * vx - x * vz
         momentum = f32(math.sqrt(about_x * about_x + about_y * about_y + spin * spin))
@@ -125,9 +141,40 @@ def _folded(point: tuple, signs: tuple) -> tuple:
     )
 
 
-@Map
-def _convert(i: int, sources: Array, system: int, per_core2: f32, slope: f32, signs: tuple, matrix: Array) -> None:
-    a, b, c, d, e, f = _folded(_stretched(column(sources, i), system, per_core2, slope), signs)
-    for row in range(WEIGHT):
-        first = matrix[row, 0] * a + matrix[row, 1] * b + matrix[row, 2] * c
-        sources[row, i] = first + matrix[row, 3] * d + matrix[row, 4] * e + matrix[row, 5] * f
+@scalar
+def _dot(row: tuple, p: tuple) -> f32:
+    return row[0] * p[0] + row[1] * p[1] + row[2] * p[2] + row[3] * p[3] + row[4] * p[4] + row[5] * p[5]
+
+
+@scalar
+def _whitened(point: tuple, signs: tuple, matrix: tuple) -> tuple:
+    p, (a, b, c, d, e, f) = _folded(point, signs), matrix
+    return _dot(a, p), _dot(b, p), _dot(c, p), _dot(d, p), _dot(e, p), _dot(f, p)
+
+
+@look_up
+def _load(i: int, sources: Array) -> tuple:
+    return column(sources, i)
+
+
+@look_up
+def _store(point: tuple, i: int, sources: Array) -> f32:
+    set_column(sources, i, point)
+    return ZERO
+
+
+@Staged
+def _convert(
+    i: int,
+    each: Callable,
+    update: Callable,
+    some: Callable,
+    sources: Array,
+    system: int,
+    per_core2: f32,
+    slope: f32,
+    signs: tuple,
+    matrix: tuple,
+) -> None:
+    point = update(_stretched, (each(_load, (i, sources)), system, per_core2, slope))
+    each(_store, (update(_whitened, (point, signs, matrix)), i, sources))
