@@ -49,6 +49,7 @@ class Slopes:
 
     def __init__(self, residuals: Residuals, size: int) -> None:
         self._residuals, self._steps = residuals, np.full(size, FIRST)
+        self._found_at, self._slopes, self._squares = np.full(size, np.inf), np.empty(0), np.inf
 
     def __call__(self, places: np.ndarray, here: np.ndarray) -> np.ndarray:
         """A column for each parameter. `here` are the residuals at `places`."""
@@ -56,6 +57,13 @@ class Slopes:
         slopes = np.transpose([self._residuals(places + step) - here for step in np.diag(steps)]) / steps
         self._steps = CHANGE / np.linalg.norm(slopes, axis=0).clip(CHANGE / COARSEST, CHANGE / FINEST)
         return slopes
+
+    def if_stale(self, places: np.ndarray, here: np.ndarray) -> np.ndarray:
+        """The last ones serve within the span of their differences, and after a step that ends the fit."""
+        gain, self._squares = self._squares / (here @ here + 1e-300) - 1, here @ here
+        if gain > GAIN and (abs(places - self._found_at) > self._steps).any():
+            self._found_at, self._slopes = places, self(places, here)
+        return self._slopes
 
 
 def curvature(residuals: Residuals, places: np.ndarray) -> np.ndarray:
@@ -77,7 +85,7 @@ def fit_in_box(residuals: Residuals, start: np.ndarray) -> Fit:
     found = least_squares(
         remembered,
         1 + start.clip(FINEST, 1 - FINEST),
-        lambda shifted: slopes(shifted - 1, newest),  # asked for only where the residuals just were
+        lambda shifted: slopes.if_stale(shifted - 1, newest),  # asked for only where the residuals just were
         (1, 2),
         ftol=GAIN,
         xtol=1e-5,

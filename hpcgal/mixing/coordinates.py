@@ -92,7 +92,7 @@ def _padded(rows: np.ndarray) -> np.ndarray:
 
 @scalar
 def _log(x: f32) -> f32:
-    """Within 1% from 1e-6 to 1e6, and rising beyond. Any smooth coordinate will do, and unlike math.log it vectorises."""
+    """Within 1% from 1e-6 to 1e6, and rising beyond. Any smooth coordinate will do, and this one vectorises."""
     root = f32(math.sqrt(f32(math.sqrt(f32(math.sqrt(x))))))
     return f32(24) * (root * root - ONE) / (root * (root + f32(4)) + ONE)
 

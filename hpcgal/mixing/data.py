@@ -9,6 +9,7 @@ from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, Rows, TableSource, read_table
 from hpcgal.io.tables.formats import open_table, reading
+from hpcgal.io.tables.headings import matching
 from hpcgal.mixing.coordinates import phase_rows
 from hpcgal.mixing.mock import draw_mock
 from hpcgal.mixing.selection import Visibility
@@ -84,26 +85,35 @@ def _whole_sample(settings: Settings, warnings: list[str]) -> np.ndarray:
             f"{origin}: no bandwidth can be chosen, since {cause}. Check the columns and dimensions, or {WIDTHS}"
         )
     symmetric = settings.potential.is_built_in or settings.potential.symmetry in ("mirrored", "spherical")
-    if symmetric and visibility.is_complete and (offset := _offset(whole, used)):
-        warnings.append(f"{origin}: the stars are off centre, with {offset}; see data.centre and data.centre_velocity")
+    if symmetric and visibility.is_complete and (offset := _offset(whole, settings)):
+        warnings.append(f"{origin}: the stars are off centre, with {offset}")
     if whole[6:].any() and not settings.bootstrap.draws:
         raise InputError("bootstrap.draws = 0 conflicts with the stars' errors, which the bootstrap allows for")
     return whole
 
 
-def _offset(whole: np.ndarray, used: list[int]) -> str:
-    """The medians of those coordinates whose signs are too uneven for stars about the origin."""
-    uneven = [row for row in used if np.sign(whole[row]).sum() ** 2 > LOPSIDED**2 * whole.shape[1]]
-    return ", ".join(f"a median {NAMES[row]} of {np.median(whole[row]):.4g} {UNITS[row]}" for row in uneven)
+def _offset(whole: np.ndarray, settings: Settings) -> str:
+    """The coordinates whose signs are too uneven for stars about the origin, and the keys that would centre them."""
+    used = phase_rows(settings.dimensions)
+    if not (uneven := [row for row in used if np.sign(whole[row]).sum() ** 2 > LOPSIDED**2 * whole.shape[1]]):
+        return ""
+    medians = np.median(whole[:6], axis=1)
+    offsets = ", ".join(f"a median {NAMES[row]} of {medians[row]:.4g} {UNITS[row]}" for row in uneven)
+    x, v = (", ".join(f"{value:.6g}" for value in part) for part in (medians + _centre(settings))[used].reshape(2, -1))
+    return f"{offsets}; to centre them on their medians, set data.centre = [{x}] and data.centre_velocity = [{v}]"
+
+
+def _centre(settings: Settings) -> np.ndarray:
+    data = settings.data
+    return np.hstack([np.pad(part, (0, 3 - len(part))) for part in (data.centre, data.centre_velocity)])
 
 
 def _read(settings: Settings, warnings: list[str]) -> np.ndarray:
     data, used = settings.data, phase_rows(settings.dimensions)
-    wanted = {NAMES[row]: Column(UNITS[row]) for row in used}
-    source = _in_order_if_bare(data.table_source("data"), list(wanted))
-    rows = read_table(source, wanted | {f"{name}_error": replace(wanted[name], required=False) for name in wanted})
-    whole, centre = np.zeros((12, len(rows))), np.zeros(6)
-    centre[: len(data.centre)], centre[3 : 3 + len(data.centre_velocity)] = data.centre, data.centre_velocity
+    wanted = {NAMES[row]: Column(UNITS[row], aliases=(f"v_{NAMES[row - 3]}",) * (row >= 3)) for row in used}
+    errors = {f"{NAMES[row]}_error": Column(UNITS[row], required=False) for row in used}
+    rows = read_table(_laid_out(data.table_source("data"), list(wanted), warnings), wanted | errors)
+    whole, centre = np.zeros((12, len(rows))), _centre(settings)
     for row in used:
         rows.require(~np.isinf(rows[NAMES[row]]), NAMES[row], "must be finite")
         whole[row] = rows[NAMES[row]] - centre[row]
@@ -123,12 +133,17 @@ def _read(settings: Settings, warnings: list[str]) -> np.ndarray:
     return whole[:, complete]
 
 
-def _in_order_if_bare(source: TableSource, names: list[str]) -> TableSource:
+def _laid_out(source: TableSource, names: list[str], warnings: list[str]) -> TableSource:
     """A file with no header and just the coordinates has them in their usual order."""
     if source.columns:
         return source
     with reading(source.file):
         table = open_table(source.file, names)
+    if unused := [name for name in NAMES[3:] if name not in names and matching(table.headings, name)]:
+        warnings.append(
+            f"{source.file} has {' and '.join(unused)} too, but dimensions = {len(names) // 2}. The fit is right only "
+            "if the motion that it sees does not depend on the rest"
+        )
     bare = table.no_header and len(table.headings) == len(names)
     return replace(source, columns={name: place for place, name in enumerate(names, 1)}) if bare else source
 

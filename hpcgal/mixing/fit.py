@@ -6,15 +6,14 @@ import numpy as np
 
 from hpcgal.app.job import Job
 from hpcgal.errors import InputError
-from hpcgal.inference.least_squares import Box, Fit
 from hpcgal.io.results import Result
 from hpcgal.mixing import search
-from hpcgal.mixing.bootstrap import Bootstrap, half_widths
+from hpcgal.mixing.bootstrap import Bootstrap
 from hpcgal.mixing.coordinates import choose_coordinates
 from hpcgal.mixing.data import WIDTHS, load_sample
+from hpcgal.mixing.intervals import half_widths
 from hpcgal.mixing.likelihood import Likelihood, Problem
 from hpcgal.mixing.report import Outcome, report
-from hpcgal.mixing.series import Series, resumable
 from hpcgal.mixing.settings import Settings
 from hpcgal.mixing.trials import Family
 
@@ -38,24 +37,24 @@ def fit(settings: Settings, job: Job) -> Result:
         f"and speed of {sample.scales.speed:.4g} km/s; fitting {', '.join(box.names)}"
     )
     problem = Problem(settings, family, job.device, stars.count)
-    likelihood, series = Likelihood(problem, stars), partial(resumable, job)
-    peak, scan = search.find_peak(likelihood, search.starting_points(family, stars.pilots), series), None
-    if axes:
-        peak, scan = _scan_and_climb(likelihood, axes, peak, box, series)
-    bootstrap, count = Bootstrap(problem, sample, likelihood, peak), settings.bootstrap.draws
-    draws = bootstrap.collect(series("bootstrap", "Drawing new phases", count, bootstrap.draw))
+    likelihood, series = Likelihood(problem, stars), partial(_resumable, job)
+    peak, scan = search.find_peak(likelihood, series), None
+    if axes:  # the grid may find a peak that the search missed
+        scan = search.scan(likelihood, axes, peak.places, series, "scan")
+        peak = min(peak, *search.climb(likelihood, scan.highest[None], series, "climb_again"), key=lambda f: f.squares)
+    draws, size = Bootstrap(sample, likelihood, peak).run(series), len(box.names)
     if not scan:
-        errors = half_widths(draws.found)[: len(box.names)] if count else np.array(GUESSED_ERROR).repeat(len(box.names))
-        axes = search.axes_about(peak.places, errors, box)
-        scan = search.scan(likelihood, axes, search.grid_places(axes, peak.places, box), series, f"scan_{count}")
-    return report(Outcome(problem, sample, likelihood, peak, scan, bootstrap, draws), job.reporter)
+        errors = half_widths(draws.found)[:size] if len(draws.found) else np.full(size, GUESSED_ERROR)
+        axes = search.axes_about(peak.places, errors, box, likelihood.is_large)
+        scan = search.scan(likelihood, axes, peak.places, series, f"scan_{len(draws.found)}")
+    return report(Outcome(likelihood, peak, scan, draws), job.reporter)
 
 
-def _scan_and_climb(
-    likelihood: Likelihood, axes: dict[str, np.ndarray], peak: Fit, box: Box, series: Series
-) -> tuple[Fit, search.Scan]:
-    """The grid may find a peak that the search missed."""
-    places = search.grid_places(axes, peak.places, box)
-    scan = search.scan(likelihood, axes, places, series, "scan")
-    other = search.climb(likelihood, places[[np.argmax(scan.ln_likelihood)]], series, "climb_again")
-    return min(peak, other, key=lambda found: found.squares), scan
+def _resumable(job: Job, name: str, title: str, count: int, work: search.Work) -> np.ndarray:
+    """Collective. The rows `work(0)` to `work(count - 1)`, which are the same on all ranks."""
+    done, state = job.checkpoints.latest(name, job.ranks)
+    rows = list(state.get("rows", []))
+    with job.timed(name.partition("_")[0]), job.reporter.progress(title, count) as advance:
+        for step in job.checkpoints.steps(name, job.ranks, done, count, lambda: {"rows": np.array(rows)}, advance):
+            rows.append(work(step - 1))  # checkpoints read the list as it grows
+    return np.array(rows)

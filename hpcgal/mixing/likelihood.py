@@ -6,6 +6,7 @@ whatever the kernel, so smoothing brings no bias. Nor does the choice of points,
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 
 SOURCES = {False: 2**17, True: 2**23}  # held at once: by a CPU rank, and by a GPU
+MANY, CROWDED = 5000, 30  # stars, and neighbours in a kernel, from which a sample is large
 CHECKED = 256  # stars whose snapshots go into the exact sum
 
 
@@ -72,14 +74,22 @@ class Likelihood:
     """Collective. Kernels are chosen once, from the stars, in the coordinates that suit `symmetry`."""
 
     def __init__(self, problem: Problem, stars: Stars, symmetry: str | None = None) -> None:
-        self._problem, self._stars, kernel = problem, stars, problem.settings.kernel
+        self.problem, self.stars, kernel = problem, stars, problem.settings.kernel
         self.coordinates = problem.coordinates(stars, symmetry or problem.family.symmetry)
         places, gaussian = self.coordinates.of(stars.sample(stars.xv, kernel.points)), kernel.shape == "gaussian"
         widths = np.ones(places.shape[1]) if kernel.position_width else self._widths(places, gaussian)
         self._points = Points(places, widths, self.coordinates.used, gaussian)
-        self._present = self._summed((self._unmoved(xv), xv.shape[1]) for xv in self._chunks())
+        self._present = self._own = self._unmoved_sums()
         self.neighbours = float(np.median(self._present))
-        self._weight = stars.count / len(widths)
+        self.is_large = stars.count >= MANY and self.neighbours >= CROWDED
+
+    def of(self, stars: Stars) -> "Likelihood":
+        """With the same kernels, for other stars. If they are fewer, their noise is scaled to that of all."""
+        other = copy(self)
+        other.stars = stars
+        other._own = other._unmoved_sums()
+        other._present = other._own + (1 - stars.count / self.stars.count) * self._present
+        return other
 
     def __call__(self, places: np.ndarray) -> float:
         """ln L, for the parameters at these places in their ranges. It is 0 if nothing changes."""
@@ -87,19 +97,20 @@ class Likelihood:
 
     def residuals(self, places: np.ndarray) -> np.ndarray:
         """Their squares add up to −2 ln L."""
-        flow = self._problem.flow(places)
-        excess = self._summed(self._snapshots(flow, xv) for xv in self._chunks()) / self._present - 1
-        residuals = np.sign(excess) * np.sqrt(2 * self._weight * np.maximum(excess - np.log1p(excess), 0))
-        if self._problem.visibility.is_complete:
+        flow = self.problem.flow(places)
+        change, count = self._summed(self._snapshots(flow, xv) for xv in self._chunks()) - self._own, self.problem.count
+        excess = np.maximum(np.sqrt(count / self.stars.count) * change / np.maximum(self._present, 1e-3), -0.9999)
+        residuals = np.sign(excess) * np.sqrt(2 * count / len(excess) * np.maximum(excess - np.log1p(excess), 0))
+        if self.problem.visibility.is_complete:
             return residuals
         # A potential that sent every star out of sight would change nothing, so changes count per move that is made.
-        made = self._stars.ranks.count(flow.moves_made) / (WHOLE_MOVE * self._stars.count)
-        return residuals / made if made else np.full_like(residuals, self._stars.count)
+        made = self.stars.ranks.count(flow.moves_made) / (WHOLE_MOVE * self.stars.count)
+        return residuals / made if made else np.full_like(residuals, self.stars.count)
 
     def sum_error(self, places: np.ndarray) -> float:
         """The largest relative difference from the exact sum, over the snapshots of some of the stars."""
-        device, points = self._problem.device, self._points
-        sources, count = self._snapshots(self._problem.flow(places), self._stars.sample(self._stars.xv, CHECKED))
+        device, points = self.problem.device, self._points
+        sources, count = self._snapshots(self.problem.flow(places), self.stars.sample(self.stars.xv, CHECKED))
         self.coordinates.convert(device, sources, count)
         points = points._replace(places=points.places[:, :CHECKED], widths=points.widths[:CHECKED])
         exact = exact_sums(device.get(sources), points)
@@ -107,8 +118,8 @@ class Likelihood:
 
     def _widths(self, places: np.ndarray, gaussian: bool) -> np.ndarray:
         """Each kernel has the variance of the ball that holds its share of the stars."""
-        pilots, axes = self.coordinates.of(self._stars.pilots), self.coordinates.used
-        rank = min(max(round(self._problem.share * pilots.shape[1]), 2), pilots.shape[1] - 1)
+        pilots, axes = self.coordinates.of(self.stars.pilots), self.coordinates.used
+        rank = min(max(round(self.problem.share * pilots.shape[1]), 2), pilots.shape[1] - 1)
         middle, squares = np.median(pilots, axis=1, keepdims=True), []
         pilots, places = pilots - middle, places - middle
         for block in np.array_split(places.T, -(-places.shape[1] // 256)):
@@ -117,23 +128,26 @@ class Likelihood:
         return np.sqrt(np.maximum(np.concatenate(squares), 1e-6) * (1 if gaussian else axes + 4) / (axes + 2))
 
     def _chunks(self) -> Iterator[np.ndarray]:
-        problem, xv = self._problem, self._stars.xv
+        problem, xv = self.problem, self.stars.xv
         size = SOURCES[problem.device.is_gpu] // (problem.settings.averaging.snapshots + 1) // 64 * 64
         return (xv[:, start : start + size] for start in range(0, xv.shape[1], size))
 
+    def _unmoved_sums(self) -> np.ndarray:
+        return self._summed((self._unmoved(xv), xv.shape[1]) for xv in self._chunks())
+
     def _unmoved(self, xv: np.ndarray) -> Array:
-        device, count = self._problem.device, xv.shape[1]
+        device, count = self.problem.device, xv.shape[1]
         sources = new_sources(device, count)
         sources[:WEIGHT, :count], sources[WEIGHT, :count] = device.put(xv, f32), 1
         return sources
 
     def _snapshots(self, flow: Flow, xv: np.ndarray) -> tuple[Array, int]:
-        problem, count = self._problem, self._problem.settings.averaging.snapshots
+        problem, count = self.problem, self.problem.settings.averaging.snapshots
         return flow.snapshots(xv, problem.periods, count, problem.visibility), xv.shape[1] * (count + 1)
 
     def _summed(self, chunks: Iterator[tuple[Array, int]]) -> np.ndarray:
         sums = np.zeros(len(self._points.widths), np.int64)
         for sources, count in chunks:
-            self.coordinates.convert(self._problem.device, sources, count)
-            sums += kernel_sums(self._problem.device, sources, self._points)
-        return self._stars.ranks.sum(sums) / PEAK
+            self.coordinates.convert(self.problem.device, sources, count)
+            sums += kernel_sums(self.problem.device, sources, self._points)
+        return self.stars.ranks.sum(sums) / PEAK

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hpcgal.mixing.bootstrap import rephased
 from hpcgal.mixing.coordinates import phase_rows
 from hpcgal.mixing.likelihood import Problem
+from hpcgal.mixing.phases import rephased
 from hpcgal.mixing.stars import Stars
 
 CLUMP, CLUMP_SIZE, CLUMP_PERIODS = 200, 0.07, np.array([0.0, 2, 10, 60])

@@ -4,15 +4,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import RectBivariateSpline
 
 from hpcgal.io.figures import as_text, figure
 from hpcgal.io.results import Drawings, Result
 
 
 def figures(result: Result) -> Drawings:
-    yield partial(_mixing, result)
-    yield partial(_trials, result)
-    yield partial(_likelihood, result)
+    return [partial(draw, result) for draw in (_likelihood, _trials, _mixing)]
 
 
 def _label(result: Result, name: str) -> str:
@@ -36,10 +35,11 @@ def _panels(result: Result, file: str, titles: list[str], clouds: list[np.ndarra
             panel.set(title=title, xlabel="r (kpc)" if radial else "x (kpc)", xscale="log" if radial else "linear")
         panels[0].set_ylabel(f"$v_{'r' if radial else 'x'}$ (km/s)")
         # Stars that a wrong potential does not hold would otherwise set the scale.
-        x = np.hstack(clouds)[0]
-        low, high = np.quantile(x, [0.002, 0.98 if radial else 0.998])
-        if low < high:
-            panels[0].set_xlim((low / 1.5, 3 * high) if radial else (low - (high - low) / 8, high + (high - low) / 8))
+        ends = np.array([np.nanquantile(cloud, [0.002, 0.998], axis=1) for cloud in clouds])
+        low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+        if (low < high).all():
+            x, v = np.transpose([low - (high - low) / 8, high + (high - low) / 8])
+            panels[0].set(xlim=(low[0] / 1.5, 3 * np.median(ends[:, 1, 0])) if radial else x, ylim=v)
 
 
 def _mixing(result: Result) -> None:
@@ -89,6 +89,10 @@ def _curve(panel: Any, result: Result, names: list[str], heights: np.ndarray) ->
 
 def _surface(panel: Any, result: Result, names: list[str], heights: np.ndarray) -> None:
     across, up = (result.arrays[f"scan/values/{name}"] for name in names)
+    if 3 < min(heights.shape) < 10:  # contours of a coarse grid would be polygons
+        spline = RectBivariateSpline(across, up, heights)
+        across, up = (np.unique(np.linspace(values[:-1], values[1:], 9)) for values in (across, up))
+        heights = spline(across, up)
     # Levels that are even in the square root are as close near the peak as far from it.
     levels = heights.max() - (np.ptp(heights) + 1e-9) * np.linspace(1, 0, 13) ** 2
     image = panel.contourf(across, up, heights.T, levels, cmap="Blues")
@@ -107,6 +111,7 @@ def _surface(panel: Any, result: Result, names: list[str], heights: np.ndarray) 
         panel.plot(*(truth[name] for name in names), "r+", markersize=12, label="truth")
     scales = ["log" if 0 < 30 * values[0] < values[-1] else "linear" for values in (across, up)]
     panel.set(xlabel=_label(result, names[0]), ylabel=_label(result, names[1]), xscale=scales[0], yscale=scales[1])
+    panel.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
 
 
 def _test(panel: Any, result: Result) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from hpcgal.app.progress import Reporter
 from hpcgal.inference.least_squares import Fit
 from hpcgal.io.results import Estimate, Result
-from hpcgal.mixing.bootstrap import Bootstrap, Draws, half_widths, mixed_probability
-from hpcgal.mixing.data import Sample
+from hpcgal.mixing.bootstrap import Draws
+from hpcgal.mixing.intervals import EDGE, MASS, Quantities, mixed_probability
 from hpcgal.mixing.kinds import KINDS
 from hpcgal.mixing.likelihood import Likelihood, Problem
 from hpcgal.mixing.mock import true_model
@@ -17,61 +17,26 @@ from hpcgal.mixing.pictures import pictures
 from hpcgal.mixing.search import Scan
 from hpcgal.mixing.settings import TrialPotential
 
-MASS = "enclosed_mass"
 UNMIXED = 0.01  # the probability below which a sample is flagged
-EDGE = 0.005  # of a range
 ENERGY_ERROR = 0.03
 UNFINISHED = 0.1  # of the draws
 
 
 @dataclass(frozen=True)
 class Outcome:
-    problem: Problem
-    sample: Sample
     likelihood: Likelihood
     peak: Fit
     scan: Scan
-    bootstrap: Bootstrap
     draws: Draws
 
-
-class Quantities:
-    """The parameters and, in 3-D, the mass, each in a variable where its errors are nearly symmetric."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self._box, bootstrap, draws = outcome.problem.family.box, outcome.bootstrap, outcome.draws
-        self._size, self._unmeasured = len(self._box.names), np.flatnonzero(bootstrap.unmeasured)
-        self.units = {parameter.name: parameter.unit for parameter in self._box.parameters}
-        self.units |= {MASS: "Msun"} if len(bootstrap.best) > self._size else {}
-        every = np.vstack(
-            [bootstrap.best, draws.found, np.median(draws.shifts, axis=0) if len(draws.found) else bootstrap.best]
-        )
-        self._logarithmic = (np.arange(len(self.units)) >= self._size) & (every > 0).all(axis=0)
-        np.log(every, out=every, where=self._logarithmic)
-        self.peak, self.found, self.bias = every[0], every[1:-1], every[-1] - every[0]
-        self.value = self.peak - self.bias
-
-    def plain(self, rows: np.ndarray) -> np.ndarray:
-        """In their units, and within their ranges."""
-        values = np.exp(rows, out=rows.copy(), where=self._logarithmic)
-        values[..., : self._size] = self._box.values(rows[..., : self._size].clip(0, 1))
-        return values
-
-    def named(self, row: np.ndarray) -> dict[str, float]:
-        return dict(zip(self.units, self.plain(row).tolist(), strict=True))
-
-    def ends(self, level: float = 0.6827) -> np.ndarray:
-        """Draws that pile up on an end of the range hide their spread, so then the wider side stands for both."""
-        low, middle, high = np.quantile(self.found, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
-        piled = (np.arange(len(low)) < self._size) & ((low < EDGE) | (high > 1 - EDGE))
-        widths = np.where(piled, np.maximum(high - middle, middle - low), half_widths(self.found, level))
-        widths[self._unmeasured] = 2  # the whole range, wherever the value lies
-        return self.value + np.outer([-1, 1], widths)
+    @property
+    def problem(self) -> Problem:
+        return self.likelihood.problem
 
 
 def report(outcome: Outcome, reporter: Reporter) -> Result:
     """Collective."""
-    problem, draws, quantities = outcome.problem, outcome.draws, Quantities(outcome)
+    problem, draws, quantities = outcome.problem, outcome.draws, Quantities(outcome.problem.family.box, outcome.draws)
     values, drawn = quantities.named(quantities.value), bool(len(draws.found))
     low, high = map(quantities.named, quantities.ends()) if drawn else ({}, {})
     diagnostics = _checks(outcome, quantities, reporter)
@@ -83,12 +48,12 @@ def report(outcome: Outcome, reporter: Reporter) -> Result:
     diagnostics["notes"] = _notes(outcome, quantities, diagnostics)
     if not problem.settings.data.file:
         diagnostics["truth"] = _truth(outcome)
-    arrays, units = pictures(problem, outcome.sample.stars, outcome.peak.places)
+    arrays, units = pictures(problem, outcome.likelihood.stars, outcome.peak.places)
     arrays |= {"scan/parameters": np.array(list(outcome.scan.axes)), "scan/ln_likelihood": outcome.scan.ln_likelihood}
     arrays |= {f"scan/values/{name}": axis for name, axis in outcome.scan.axes.items()}
     units |= {f"scan/values/{name}": quantities.units[name] for name in outcome.scan.axes}
     if drawn:
-        arrays |= {"bootstrap/misfits": draws.misfits, "bootstrap/observed_misfits": outcome.bootstrap.misfits}
+        arrays |= {"bootstrap/misfits": draws.misfits, "bootstrap/observed_misfits": draws.observed_misfits}
         for (name, unit), column in zip(quantities.units.items(), quantities.plain(quantities.found).T, strict=True):
             arrays[f"bootstrap/values/{name}"], units[f"bootstrap/values/{name}"] = column, unit
     return Result(estimates, diagnostics, arrays, units)
@@ -102,7 +67,7 @@ def _checks(outcome: Outcome, quantities: Quantities, reporter: Reporter) -> dic
         "ln_likelihood": -peak.squares / 2,
         "converged": peak.converged,
         "on_edge": [name for name, place in zip(box.names, outermost, strict=True) if place > 0.5 - EDGE],
-        "unmeasured": np.array(box.names)[outcome.bootstrap.unmeasured].tolist(),
+        "unmeasured": np.array(box.names)[outcome.draws.unmeasured].tolist(),
         "mixed": None,
         "mixed_probability": None,
         "neighbours": outcome.likelihood.neighbours,
@@ -113,10 +78,10 @@ def _checks(outcome: Outcome, quantities: Quantities, reporter: Reporter) -> dic
     }
     checks["no_interval"] = _without_interval(problem.settings.potential, checks["unmeasured"], checks["on_edge"])
     if MASS in quantities.units:
-        checks["report_radius"] = outcome.bootstrap.radius
+        checks["report_radius"] = outcome.draws.radius
     if len(draws.found):
-        probability = mixed_probability(outcome.bootstrap.misfits, draws.misfits)
-        checks |= {"mixed": probability >= UNMIXED, "mixed_probability": probability}
+        probability = mixed_probability(draws.observed_misfits, draws.misfits)
+        checks |= {"mixed": probability >= UNMIXED, "mixed_probability": probability, "shortcut": draws.shortcut}
         biases = quantities.bias / np.maximum(quantities.ends()[1] - quantities.value, 1e-12)
         checks["bias_in_errors"] = dict(zip(quantities.units, biases.tolist(), strict=True))
         if probability < UNMIXED:
@@ -148,7 +113,7 @@ def _without_interval(section: TrialPotential, unmeasured: list[str], on_edge: l
 
 def _energy_error(outcome: Outcome) -> float:
     """The mean change over the averaging time, as a share of the star's kinetic energy. A lost star counts as 1."""
-    problem, start = outcome.problem, outcome.sample.stars.pilots
+    problem, start = outcome.problem, outcome.likelihood.stars.pilots
     trial = problem.family.at(outcome.peak.places)
     end = problem.flow(outcome.peak.places).moved(start, problem.periods / 2)
     kinetic = (start[3:] ** 2 + end[3:] ** 2).sum(axis=0) / 4
@@ -188,5 +153,5 @@ def _truth(outcome: Outcome) -> dict[str, float]:
         pivot = np.eye(3)[:, :1] * fitted.fixed["radius"] / family.scales.length
         truth["speed"] = float(np.sqrt(trial.shape.virial(pivot)[0]))
     if fitted.dimensions == 3:
-        truth[MASS] = family.enclosed_mass(trial, outcome.bootstrap.radius)
+        truth[MASS] = family.enclosed_mass(trial, outcome.draws.radius)
     return truth

@@ -25,7 +25,7 @@ from hpcgal.mixing.kinds import FEWEST_DIMENSIONS, FITTED, KINDS
 from hpcgal.potentials.base import refuse_unknown
 from hpcgal.quantities import plain
 
-MOST_FITTED, MOST_SCANNED, FEWEST_DRAWS = 12, 100_000, 10
+MOST_FITTED, MOST_SCANNED, FEWEST_DRAWS, MOST_DRAWS = 12, 100_000, 10, 100_000
 
 Kind = Literal["power_law", "power_force", "logarithmic", "halo", "bar", "galaxy", "function"]
 
@@ -186,7 +186,7 @@ class Averaging(Section):
 
 class Bootstrap(Section):
     draws: Count = Field(
-        100, ge=0, le=10**5, description="Samples with new phases; 0 gives no interval, bias or test of mixing"
+        100, ge=0, le=MOST_DRAWS, description="Samples with new phases; 0 gives no interval, bias or test of mixing"
     )
 
     @model_validator(mode="after")

@@ -46,10 +46,17 @@ class Stars:
     def pilots(self) -> np.ndarray:
         return self.sample(self.xv, PILOTS)
 
-    def sample(self, columns: np.ndarray, most: int) -> np.ndarray:
+    def some(self, most: int, seed: int = 0) -> "Stars":
+        """Collective. A fair sample of the stars, shared among the ranks in its turn."""
+        if most >= self.count:
+            return self
+        mine = self.ranks.share(most)
+        return Stars(self.sample(self.xv, most, seed)[:, mine.start : mine.stop].copy(), most, self.ranks)
+
+    def sample(self, columns: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
         """Collective. On every rank, the `columns` of a fair sample of the stars, whatever their order."""
         size, mine = min(most, self.count), self.ranks.share(self.count)
-        chosen = np.sort(np.random.default_rng(0).choice(self.count, size, replace=False))
+        chosen = np.sort(np.random.default_rng(seed).choice(self.count, size, replace=False))
         here = (chosen >= mine.start) & (chosen < mine.stop)
         sample = np.zeros((len(columns), size))
         sample[:, here] = columns[:, chosen[here] - mine.start]

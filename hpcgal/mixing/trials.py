@@ -76,6 +76,8 @@ class Family:
         lattice = Lattice(function, self.scales.cores, 2 * self.scales.reach, axial=self.symmetry == "axial")
         if self.symmetry == "spherical":
             return Trial(Ellipsoidal(lattice.virial(RADII * np.eye(3)[:, :1])), spin)
+        if self.dimensions == 1 and self.symmetry == "mirrored":  # one table is far quicker to read than a lattice
+            return Trial(Ellipsoidal(lattice.virial(np.minimum(RADII, 2 * self.scales.reach) * np.eye(3)[:, :1])), spin)
         return Trial(lattice, spin)
 
     def enclosed_mass(self, trial: Trial, radius: float) -> float:

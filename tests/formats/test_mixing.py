@@ -1,4 +1,4 @@
-"""A mixing fit that was stopped during its bootstrap, and its result. Never regenerate them."""
+"""A mixing fit that was stopped during its bootstrap, and its result."""
 
 import shutil
 from pathlib import Path

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -113,4 +115,13 @@ def test_stars_that_are_off_centre_are_pointed_out(tmp_path):
     x, vx = np.random.default_rng(0).normal(size=(2, 500))
     file = write_table(tmp_path / "stars.csv", x=x, vx=vx + 100)
     assert f"off centre, with a median vx of {np.median(vx) + 100:.4g} km/s" in load("1d", file)[1][0]
-    assert load("1d", file, "data.centre_velocity=[100]")[1] == []
+    advice = re.findall(r"data\.\w+ = \[.*?]", load("1d", file, "data.centre_velocity=[40]")[1][0])
+    xv, warnings = load("1d", file, *(key.replace(" = ", "=") for key in advice))
+    assert (abs(np.median(xv, axis=1)).max() < 1e-3, warnings) == (True, [])
+
+
+def test_a_table_with_more_dimensions_than_the_fit_is_pointed_out(tmp_path):
+    x, y, vx, vy = np.random.default_rng(0).normal(size=(4, 50))
+    file = write_table(tmp_path / "stars.csv", x=x, y=y, v_x=vx, vy=vy)
+    assert "has vy too, but dimensions = 1" in load("1d", file)[1][0]
+    assert load("2d", file)[1] == []

@@ -63,22 +63,35 @@ def test_the_users_and_the_librarys_potentials_are_recovered(dimensions, potenti
     assert result.diagnostics["warnings"] == []
 
 
-def test_measurement_errors_are_allowed_for(tmp_path):
-    xv, random = isothermal(4000), np.random.default_rng(1)
-    errors = random.uniform(0.2, 0.6, 4000)
-    file = write_table(tmp_path / "stars.csv", x=xv[0], vx=xv[3] + errors * random.normal(size=4000), vx_error=errors)
+@pytest.mark.parametrize("count", [4000, 6000])
+def test_measurement_errors_are_allowed_for(count, tmp_path):
+    xv, random = isothermal(count), np.random.default_rng(1)
+    errors = random.uniform(0.2, 0.6, count)
+    file = write_table(tmp_path / "stars.csv", x=xv[0], vx=xv[3] + errors * random.normal(size=count), vx_error=errors)
     result = run(settings("1d", f"data.file={file}", "scan.alpha=1.5", *QUICK), tmp_path / "run")
     assert_recovers(result, alpha=1.5)
     assert result.diagnostics["bias_in_errors"]["alpha"] > 2.5
+    assert (result.diagnostics["mixed"], result.diagnostics["shortcut"]) == (True, count == 6000)
+
+
+def test_the_shortcut_has_the_interval_and_misfits_of_whole_refits(monkeypatch):
+    changes = "mock.count=5000", "kernel.points=32", "averaging.snapshots=4", "averaging.periods=1", "scan.alpha=1.5"
+    short = quiet_fit("mixing_1d", *changes, "bootstrap.draws=100")
+    monkeypatch.setattr("hpcgal.mixing.refits.TOLERANCE", 0)  # slopes that cannot be learnt lead to whole refits
+    whole = quiet_fit("mixing_1d", *changes, "bootstrap.draws=100")
+    assert (short.diagnostics["shortcut"], whole.diagnostics["shortcut"]) == (True, False)
+    scatters = [result.arrays["bootstrap/values/alpha"].std() for result in (short, whole)]
+    assert scatters[0] == pytest.approx(scatters[1], rel=0.25)  # 2.5 times the error of that ratio
+    np.testing.assert_allclose(*(r.arrays["bootstrap/misfits"].mean(axis=0) for r in (short, whole)), rtol=0.25)
 
 
 def test_intervals_cover():
     changes = "mock.count=150", "bootstrap.draws=20", "kernel.points=32", "averaging.snapshots=6", "scan.alpha=1.5"
     rows = np.array([outcomes(quiet_fit("mixing_1d", *changes, f"seed={seed}"))["alpha"] for seed in range(25)])
-    offsets, _, errors, covered, flagged = rows.T
+    offsets, _, errors, covered, chances = rows.T
     assert abs(covered.mean() - 0.68) < 2.5 * np.sqrt(0.68 * 0.32 / 25)
     assert 0.65 < np.median(errors) / offsets.std() < 1.5
-    assert flagged.sum() <= 2
+    assert np.sum(chances < 0.01) <= 2
 
 
 def outgoing(xv):
@@ -86,7 +99,12 @@ def outgoing(xv):
 
 
 @pytest.mark.parametrize(
-    "stars", [lambda: draw_mock(settings("1d", "mock.unmixed=0.15")), lambda: outgoing(isothermal(300))]
+    "stars",
+    [
+        lambda: draw_mock(settings("1d", "mock.unmixed=0.15")),
+        lambda: draw_mock(settings("1d", "mock.unmixed=0.05", "mock.count=8000")),
+        lambda: outgoing(isothermal(300)),
+    ],
 )
 def test_an_unmixed_sample_is_flagged(stars, tmp_path):
     as_table(stars(), 1).write(file := tmp_path / "stars.fits")

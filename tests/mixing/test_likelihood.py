@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from hpcgal.inference.least_squares import Box, curvature, fit_in_box
-from hpcgal.inference.parameters import Parameter
+from hpcgal.inference.least_squares import fit_in_box
 from hpcgal.mixing import likelihood as module
 from hpcgal.mixing.mock import draw_mock
 from tests.mixing.common import fading, isothermal, likelihood_of, settings
@@ -11,22 +10,6 @@ from tests.mixing.common import fading, isothermal, likelihood_of, settings
 def peak(given, xv):
     likelihood, box = likelihood_of(given, xv)
     return box.values(fit_in_box(likelihood.residuals, box.start).places)
-
-
-def test_least_squares_finds_a_peak_inside_the_box_or_on_its_edge():
-    box = Box([Parameter("a", 1, 0.1, 100), Parameter("b", 0, -5, 5)])
-    for target, expected in (([30, -2], [30, -2]), ([30, 9], [30, 5])):
-        found = fit_in_box(lambda places, target=target: box.values(places) - target, box.start)
-        assert found.converged
-        np.testing.assert_allclose(box.values(found.places), expected, rtol=2e-3)
-
-
-def test_least_squares_steps_over_the_ripple_that_a_sharp_selection_leaves():
-    def stairs(places):
-        return 10 * np.round((places - 0.3) / 1e-3) * 1e-3
-
-    assert fit_in_box(stairs, np.array([0.7])).places == pytest.approx(0.3, abs=2e-3)
-    assert curvature(stairs, np.array([0.3])) == pytest.approx(100, rel=0.1)
 
 
 @pytest.mark.parametrize("kernel", [{}, {"shape": "epanechnikov"}, {"position_width": 2, "velocity_width": 1.5}])

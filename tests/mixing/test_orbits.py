@@ -75,6 +75,14 @@ def test_haloes_have_the_masses_of_the_closed_forms(slopes, known):
     np.testing.assert_allclose(masses, known.circular_speed(radii) ** 2 * radii / G, rtol=1e-3)
 
 
+def test_a_users_sheet_has_its_force_and_is_not_read_where_it_overflows():
+    sheet = {"kind": "function", "function": lambda x, depth: depth * np.log(np.cosh(x[:, 0])), "symmetry": "mirrored"}
+    given = mixing.Settings.of({"potential": sheet | {"ranges": {"depth": [1, 9]}}})
+    x = np.eye(3)[:, :1] * [-5, -0.1, 0.01, 1]
+    shape = Family(given.potential, 1, Scales(1, 1, (0.1, 0, 0), 10)).build({"depth": 3}).shape
+    np.testing.assert_allclose(shape.virial(x), 3 * x[0] * np.tanh(x[0]), rtol=1e-3)
+
+
 def test_a_bar_has_the_observers_signs():
     table = mixing.mock_table(settings("bar", "selection.distance=[0, 99]"))
     x, y, vx, vy = (np.array(table[name]) for name in table.colnames)

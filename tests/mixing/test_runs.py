@@ -38,6 +38,14 @@ def test_a_killed_fit_resumes_on_other_ranks_to_the_same_bits(unbroken, start, p
     assert_identical(hpcgal.load(tmp_path), unbroken)
 
 
+def test_the_shortcut_gives_the_same_bits_on_other_ranks(python, tmp_path):
+    changes = "mock.count=5001", "bootstrap.draws=10", "kernel.points=32", "averaging.snapshots=4"
+    done = python(*command("1d", tmp_path / "two", *changes), ranks=2)
+    assert done.returncode == 0, done.stderr
+    assert_identical(hpcgal.load(tmp_path / "two"), one := run(settings("1d", *changes), tmp_path / "one"))
+    assert one.diagnostics["shortcut"]
+
+
 def test_a_rank_may_own_no_star(python, tmp_path):
     (file := tmp_path / "star.csv").write_text("x,vx,vx_error\n1,0.5,0.1\n")
     changes = f"data.file={file}", "kernel.position_width=1", "kernel.velocity_width=1", "bootstrap.draws=10"

@@ -10,6 +10,7 @@ from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.io.results import Result
 from hpcgal.mixing.fit import fit
+from hpcgal.mixing.report import UNMIXED
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
 from studies import INPUTS, say
@@ -20,8 +21,13 @@ CASES = {
     "2d": ("mixing_2d", "mock.count=1000"),
     "errors": ("mixing_1d", "mock.count=1000", "bootstrap.draws=30", "data.velocity_error=0.4"),
     "selection": ("mixing_1d", "mock.count=500", "bootstrap.draws=30", "selection.distance=[0.3, 2.5]"),
-    "triaxial": ("mixing_triaxial", "mock.count=2000", "bootstrap.draws=30"),
+    "bar": ("mixing_bar", "mock.count=1500", "bootstrap.draws=30", "data.velocity_error=0"),
     "plummer": ("mixing_halo", "mock.count=1000", "bootstrap.draws=20", *PLUMMER, "mock.index=3.5"),
+    # These are large enough for the bootstrap's shortcut.
+    "2d_large": ("mixing_2d",),
+    "errors_large": ("mixing_1d", "mock.count=10000", "bootstrap.draws=30", "data.velocity_error=0.4"),
+    "triaxial": ("mixing_triaxial", "bootstrap.draws=50"),
+    "halo": ("mixing_halo", "bootstrap.draws=50"),
 }
 
 
@@ -32,15 +38,15 @@ def quiet_fit(name: str, *overrides: str) -> Result:
 
 
 def outcomes(result: Result) -> dict[str, Sequence[float]]:
-    """For each estimate with an interval: its offset, its peak's, its error, whether it covers, and the flag."""
-    truth, peak, unmixed = result.diagnostics["truth"], result.diagnostics["peak"], not result.diagnostics["mixed"]
+    """For each estimate with an interval: its offset, its peak's, its error, whether it covers, and the fit's p."""
+    truth, peak = result.diagnostics["truth"], result.diagnostics["peak"]
     return {
         name: (
             (found.value - truth[name]) / (scale := truth[name] if found.unit else 1),
             (peak[name] - truth[name]) / scale,
             (found.high - found.low) / 2 / scale,
             found.low <= truth[name] <= found.high,
-            unmixed,
+            result.diagnostics["mixed_probability"],
         )
         for name, found in result.estimates.items()
         if found.low is not None
@@ -48,20 +54,22 @@ def outcomes(result: Result) -> dict[str, Sequence[float]]:
 
 
 def mixing_coverage(scratch: str, case: str = "1d", mocks: str = "200", first: str = "0") -> None:
-    """Scatter, bias and coverage over mocks. CASE is 1d, 2d, errors, selection, triaxial or plummer.
+    """Scatter, bias and coverage over mocks. CASE is 1d, 2d, errors, selection, bar or plummer; or, with 10,000
+    stars, 2d_large, errors_large, triaxial or halo.
 
     For estimates with a unit, the figures are relative. FIRST is the number of mocks to skip.
     """
     mine = [outcomes(quiet_fit(*CASES[case], f"seed={1000 + int(first) + seed}")) for seed in world().share(int(mocks))]
     rows = [row for part in world().gather(mine) for row in part]
     for name in dict.fromkeys(name for row in rows for name in row):
-        offset, peak, error, covered, flagged = np.array([row[name] for row in rows if name in row]).T
+        offset, peak, error, covered, chances = np.array([row[name] for row in rows if name in row]).T
         count = len(offset)
         say(
             f"{case}, {name}: {covered.mean():.0%} of {count} intervals cover (68% ± "
             f"{np.sqrt(0.68 * 0.32 / count):.0%} should); scatter {offset.std(ddof=1):.3f}, median error "
             f"{np.median(error):.3f}; mean offset {offset.mean():+.3f} ± {offset.std(ddof=1) / np.sqrt(count):.3f}"
-            f", of the raw peak {peak.mean():+.3f}; {flagged.sum():.0f} flagged as unmixed"
+            f", of the raw peak {peak.mean():+.3f}; {np.sum(chances < UNMIXED)} flagged as unmixed, "
+            f"and a median p of {np.median(chances):.2f}"
         )
 
 
