@@ -23,35 +23,31 @@ class BinaryTable(NamedTuple):
     foreground: Term | None
 
 
-class _Task(NamedTuple):
-    series: Series
-    marks: np.ndarray
-    shaped: bool
-
-
 class Tabulator:
     """Remembers the terms, so that variants of a fit share them."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._known = job, dict[tuple, Term]()
+        self._job, self._known = job, dict[tuple, dict[int, Term]]()
 
     def table(self, name: str, stars: Stars, settings: Settings) -> BinaryTable:
         """Collective."""
-        tasks = [_task(stars, star, settings, shaped=True) for star in range(len(stars))]
-        if settings.foreground.binary_fraction and settings.foreground.components != 0:
-            tasks += [_task(stars, star, settings, shaped=False) for star in range(len(stars))]
-        physics = settings.binaries.model_copy(update={"period_prior": "composite"})
-        keys = [(physics, settings.seed, _fingerprint(task)) for task in tasks]
-        new = [(key, task) for key, task in dict(zip(keys, tasks, strict=True)).items() if key not in self._known]
-        for shaped in (True, False):
-            # Neighbours in this order cost about the same, so dealing them out in turn balances the ranks.
-            alike = sorted((pair for pair in new if pair[1].shaped == shaped), key=lambda pair: _cost(pair[1].series))
-            if alike:
-                self._tabulate(f"{name}_{'member' if shaped else 'foreground'}_binaries", alike, settings)
-        terms = [self._known[key] for key in keys]
-        return BinaryTable(_stack(terms[: len(stars)]), _stack(terms[len(stars) :]) if terms[len(stars) :] else None)
+        members = self._terms(f"{name}_member_binaries", stars, settings, shaped=True)
+        if not settings.foreground.binary_fraction or settings.foreground.components == 0:
+            return BinaryTable(members, None)
+        return BinaryTable(members, self._terms(f"{name}_foreground_binaries", stars, settings, shaped=False))
 
-    def _tabulate(self, name: str, pairs: list[tuple[tuple, _Task]], settings: Settings) -> None:
+    def _terms(self, name: str, stars: Stars, settings: Settings, shaped: bool) -> Term:
+        physics = settings.binaries.model_copy(update={"period_prior": "composite"})
+        known = self._known.setdefault((physics, settings.seed, shaped), {})
+        every = [_series(stars, star, settings, shaped) for star in range(len(stars))]
+        keys = list(map(_fingerprint, every))
+        new = {key: series for key, series in zip(keys, every, strict=True) if key not in known}
+        # Neighbours in this order cost about the same, so dealing them out in turn balances the ranks.
+        if pairs := sorted(new.items(), key=lambda pair: pair[1].chi2):
+            known |= dict(zip(dict(pairs), self._tabulate(name, pairs, settings, shaped), strict=True))
+        return _stack([known[key] for key in keys])
+
+    def _tabulate(self, name: str, pairs: list[tuple[int, Series]], settings: Settings, shaped: bool) -> list[Term]:
         ranks, size = self._job.ranks, BLOCK * -(-self._job.ranks.size // 32)
         done, state = self._job.checkpoints.latest(name, ranks)
         terms = [Term(*(state[field][i] for field in Term._fields)) for i in range(done)]
@@ -59,17 +55,17 @@ class Tabulator:
             advance(skipped=done // ranks.size)
             for start in range(done, len(pairs), size):
                 block, mine = pairs[start : start + size], []
-                for (_, seed, fingerprint), (series, marks, shaped) in block[ranks.rank :: ranks.size]:
-                    mine.append(tabulate(series, marks, settings.binaries, [seed, fingerprint], shaped))
+                for key, series in block[ranks.rank :: ranks.size]:
+                    mine.append(tabulate(series, settings.binaries, [settings.seed, key, shaped], shaped))
                     advance()
                 dealt = ranks.broadcast(ranks.gather(mine))
                 terms.extend(dealt[i % ranks.size][i // ranks.size] for i in range(len(block)))
                 last = len(terms) == len(pairs)
                 self._job.checkpoints.after_step(name, ranks, len(terms), lambda: _stack(terms)._asdict(), last)
-        self._known |= {key: term for (key, _), term in zip(pairs, terms, strict=True)}
+        return terms
 
 
-def _task(stars: Stars, star: int, settings: Settings, shaped: bool) -> _Task:
+def _series(stars: Stars, star: int, settings: Settings, shaped: bool) -> Series:
     rows, magnitude = stars.spectra(star), stars.absolute_magnitude[star]
     days, v, errors, marks = stars.days[rows], stars.velocities[rows], stars.errors[rows], stars.marks[:, rows]
     if len(v) == 1:
@@ -78,18 +74,13 @@ def _task(stars: Stars, star: int, settings: Settings, shaped: bool) -> _Task:
         days, v, marks = np.zeros(1), np.zeros(1), np.zeros_like(marks)
     magnitudes = [FAINTEST, BRIGHTEST] if np.isnan(magnitude) else [magnitude] * 2
     low, high = sorted(stellar_radius(np.array(magnitudes), settings.binaries)) if shaped else [FOREGROUND_RADIUS] * 2
-    return _Task(Series(days, v, errors, (low, high)), marks, shaped)
+    return Series(days, v, errors, marks, (low, high))
 
 
-def _fingerprint(task: _Task) -> int:
+def _fingerprint(series: Series) -> int:
     """It also seeds the orbits, so a star's term depends on neither its place in the table nor its rank."""
-    series = task.series
-    numbers = np.r_[series.days - series.days[0], series.v, series.v_error, series.radii, task.marks.ravel()]
-    return int.from_bytes(hashlib.sha256(np.r_[numbers, task.shaped].astype("<f4").tobytes()).digest()[:8])
-
-
-def _cost(series: Series) -> float:
-    return float(np.sum(((series.v - series.v.mean()) / series.v_error) ** 2))
+    numbers = np.concatenate([series.days - series.days[0], series.v, series.v_error, series.radii, *series.marks])
+    return int.from_bytes(hashlib.sha256(numbers.astype("<f4").tobytes()).digest()[:8])
 
 
 def _stack(terms: list[Term]) -> Term:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from hpcgal.dwarf.mixtures import Mixture, fit_mixture, normal
-from hpcgal.dwarf.orbit_draws import LOG_PERIODS, Draws, OrbitSource, Series
+from hpcgal.dwarf.orbit_draws import LOG_PERIODS, Draws, OrbitSource, Series, relative_weights
 from hpcgal.dwarf.orbits import FIELD_PERIOD_MEAN, FIELD_PERIOD_WIDTH, LOG_YEAR, Orbits
 from hpcgal.dwarf.settings import Binaries
 
@@ -51,20 +51,21 @@ class Term(NamedTuple):
 
 
 def row_weights(period_mean: np.ndarray | float, period_width: np.ndarray | float) -> np.ndarray:
-    """The mixture of rows, on the last axis, that is a log-normal. Its mean is in log₁₀ years."""
-    exponent = -0.5 * (NODES - period_mean - LOG_YEAR) ** 2 / (period_width**2 - ROW_WIDTH**2)
-    weights = np.exp(np.maximum(exponent - exponent.max(axis=-1, keepdims=True), -30))
-    weights[..., ROWS - 1] = weights[..., ROWS - 1 :].sum(axis=-1)
-    return weights[..., :ROWS]
+    """The mixture of rows, on the first axis, that is a log-normal. Its mean is in log₁₀ years."""
+    offsets = np.subtract.outer(NODES - LOG_YEAR, period_mean, dtype=np.float32)
+    exponent = offsets**2 * np.float32(-0.5 / (period_width**2 - ROW_WIDTH**2))
+    weights = np.exp(np.maximum(exponent - exponent.max(axis=0), -30))
+    weights[ROWS - 1] = weights[ROWS - 1 :].sum(axis=0)
+    return weights[:ROWS]
 
 
-FIELD = row_weights(FIELD_PERIOD_MEAN, FIELD_PERIOD_WIDTH)
+FIELD = row_weights(FIELD_PERIOD_MEAN, FIELD_PERIOD_WIDTH).astype(float)
+FIELD_PERIODS = FIELD @ BASIS
 
 
-def tabulate(series: Series, instruments: np.ndarray, binaries: Binaries, seed: list[int], shaped: bool) -> Term:
-    """`instruments` (offsets, epochs) marks the spectra that each offset moves. A foreground star needs only the
-    term's integral over velocity, so its term is not `shaped`."""
-    source, sums = OrbitSource(series, binaries, np.random.default_rng(seed)), _Sums(series, instruments, shaped)
+def tabulate(series: Series, binaries: Binaries, seed: list[int], shaped: bool) -> Term:
+    """A foreground star needs only the term's integral over velocity, so its term is not `shaped`."""
+    source, sums = OrbitSource(series, binaries, np.random.default_rng(seed)), _Sums(series, shaped)
     for _ in range(FEWEST_ADAPTED if source.adapted else FEWEST_SETS):
         sums.add(source.draw())
     if not is_unexplained(sums.least_chi2, len(series.v)):
@@ -72,7 +73,7 @@ def tabulate(series: Series, instruments: np.ndarray, binaries: Binaries, seed: 
         while (excess := sums.error() / wanted) > 1 and source.work < MOST_WORK / wanted * min(excess, PATIENCE):
             sums.add(source.draw())
 
-    counts, error = sums.counts / sums.sets, sums.error()
+    counts, error = sums.counts(), sums.error()
     if shaped:
         shares, means, variances = _condense(counts)
         means, variances = sums.resolution * means, sums.resolution**2 * (variances - 1)
@@ -83,7 +84,7 @@ def tabulate(series: Series, instruments: np.ndarray, binaries: Binaries, seed: 
 
     slope = sums.moments[0, 1:] / sums.moments[0, 0]
     scatter = sums.moments[1:, 1:] / sums.moments[0, 0] - np.outer(slope, slope)
-    values, vectors = np.linalg.eigh(offset_curvature(instruments, series.v_error**-2) - scatter)
+    values, vectors = np.linalg.eigh(offset_curvature(series.marks, series.v_error**-2) - scatter)
     curvature = (vectors * np.maximum(values, 0)) @ vectors.T  # so that the expansion cannot grow without bound
     top, kept = shares.max(), _kept(series.radii, binaries)
     ln_scale = sums.ln_scale + np.log(top)
@@ -104,12 +105,11 @@ def offset_curvature(instruments: np.ndarray, precision: np.ndarray) -> np.ndarr
 class _Sums:
     """Over independent sets of orbits, in units of exp(`ln_scale`). Their scatter gives the Monte Carlo error."""
 
-    def __init__(self, series: Series, instruments: np.ndarray, shaped: bool) -> None:
-        self._precision, self._instruments = series.v_error**-2, instruments
-        self.resolution = max(self._precision.sum() ** -0.5, FINEST)
+    def __init__(self, series: Series, shaped: bool) -> None:
+        self.resolution, self._symmetric = max(np.sum(series.v_error**-2) ** -0.5, FINEST), len(series.v) == 1
         self.seen_shifts = self.seen(self.resolution * SHIFTS, np.zeros(1)) if shaped else np.ones((len(SHIFTS), 1))
         self.sets, self.ln_scale, self.least_chi2 = 0, -np.inf, np.inf
-        self.counts, self.moments = np.zeros((ROWS, len(SHIFTS))), np.zeros((len(instruments) + 1,) * 2)
+        self._binned, self.moments = np.zeros(len(PERIODS) * len(SHIFTS)), np.zeros((len(series.marks) + 1,) * 2)
         self._profile, self._squares = np.zeros((2, self.seen_shifts.shape[1]))
 
     def seen(self, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -119,21 +119,30 @@ class _Sums:
 
     def add(self, draws: Draws) -> None:
         best = draws.ln_weight.argmax()
-        ln_scale = max(self.ln_scale, draws.ln_weight[best])
-        weight, older = np.exp(np.maximum(draws.ln_weight - ln_scale, -200)), np.exp(self.ln_scale - ln_scale)
-        period = np.minimum(((draws.log_period - LOG_PERIODS[0]) / PERIOD_BIN).astype(int), len(PERIODS) - 1)
-        shift = np.rint(np.arcsinh(draws.shift / (2 * self.resolution)) / SHIFT_BIN).clip(-SHIFT_BINS, SHIFT_BINS)
-        binned = np.bincount(period * len(SHIFTS) + shift.astype(int) + SHIFT_BINS, weight, len(PERIODS) * len(SHIFTS))
-        counts = BASIS @ binned.reshape(len(PERIODS), -1)
-        if len(self._precision) == 1:
-            counts = (counts + counts[:, ::-1]) / 2
-        slopes = np.vstack([np.ones_like(weight), (self._instruments * self._precision) @ draws.residuals])
-        profile = FIELD @ counts @ self.seen_shifts
-        self.counts = older * self.counts + counts
-        self.moments = older * self.moments + (slopes * weight * (FIELD @ BASIS)[period]) @ slopes.T
-        self._profile, self._squares = older * self._profile + profile, older**2 * self._squares + profile**2
-        self.sets, self.ln_scale = self.sets + 1, ln_scale
-        self.least_chi2 = min(self.least_chi2, self._precision @ draws.residuals[:, best] ** 2)
+        if (top := draws.ln_weight[best]) > self.ln_scale:
+            older, self.ln_scale = np.exp(self.ln_scale - top), top
+            for sums in (self._binned, self.moments, self._profile):
+                sums *= older
+            self._squares *= older**2
+        weight = relative_weights(draws.ln_weight, self.ln_scale)
+        period = np.minimum((draws.quantiles[0] * len(PERIODS)).astype(int), len(PERIODS) - 1)
+        shift = np.arcsinh(np.float32(draws.shift / (2 * self.resolution))) / SHIFT_BIN + (SHIFT_BINS + 0.5)
+        shift = shift.clip(0, 2 * SHIFT_BINS).astype(int)
+        np.add.at(self._binned, period * len(SHIFTS) + shift, weight)
+        weight *= FIELD_PERIODS[period]
+        slopes = np.vstack([np.ones_like(weight), draws.slopes])
+        profile = self._folded(np.bincount(shift, weight, len(SHIFTS))) @ self.seen_shifts
+        self.moments += (slopes * weight) @ slopes.T
+        self._profile += profile
+        self._squares += profile**2
+        self.sets, self.least_chi2 = self.sets + 1, min(self.least_chi2, draws.chi2[best])
+
+    def counts(self) -> np.ndarray:
+        """A set's mean weight, by row and shift."""
+        return self._folded(BASIS @ self._binned.reshape(len(PERIODS), -1)) / self.sets
+
+    def _folded(self, counts: np.ndarray) -> np.ndarray:
+        return (counts + counts[..., ::-1]) / 2 if self._symmetric else counts
 
     def error(self) -> float:
         """The relative standard error of J, for the field's periods, averaged over the velocities that it predicts."""
@@ -161,6 +170,7 @@ def _condense(counts: np.ndarray) -> Mixture:
     return mixture._replace(shares=mixture.shares / boost)
 
 
+@lru_cache(maxsize=64)
 def _kept(radii: tuple[float, float], binaries: Binaries) -> np.ndarray:
     roche, quantiles = _roche_radii(binaries)
     return BASIS @ np.mean(roche >= radii[0] * (radii[1] / radii[0]) ** quantiles, axis=1) / len(PERIODS)

@@ -41,24 +41,18 @@ def ln_likelihood_and_mean(v: np.ndarray, variance: np.ndarray) -> tuple[float, 
 def for_figures(model: Model, space: Space, draws: Values, table: Values, settings: Settings) -> Values:
     stars, few = model.stars, {name: column[:: len(column) // CURVES, None, None] for name, column in draws.items()}
     shares = {GALAXY: table["p_member"]} | ({THIRD: table["p_third"]} if "p_third" in table else {})
-    velocities = {prefix: [(1, few[f"{prefix}v_sys"], few[f"{prefix}sigma"] ** 2)] for prefix in shares}
-    if "foreground_v_1" in draws or "foreground_shift" in draws:
-        shares[FOREGROUND] = np.maximum(1 - sum(shares.values()), 0)
-        velocities[FOREGROUND] = foreground_gaussians(few, model.sample)
-    arrays = _histograms("v", stars.v, stars.variance, shares, velocities, bins=60)
+    gaussians = {prefix: [(1, few[f"{prefix}v_sys"], few[f"{prefix}sigma"] ** 2, "")] for prefix in shares}
+    if foreground := foreground_gaussians(few, model.sample):
+        shares[FOREGROUND], gaussians[FOREGROUND] = np.maximum(1 - sum(shares.values()), 0), foreground
+    arrays = _histograms("v", stars.v, stars.variance, shares, gaussians, bins=60)
     if stars.metallicity is not None:
-        known = np.isfinite(stars.metallicity[0])
-        gaussians = {key: [(1, few[f"{key}metallicity"], few[f"{key}metallicity_spread"] ** 2)] for key in shares}
-        if "foreground_metallicity_2" in draws:
-            ends = ["", "_2", "_3"]
-            gaussians[FOREGROUND] = [
-                (share, few[f"foreground_metallicity{end}"], few[f"foreground_metallicity_spread{end}"] ** 2)
-                for (share, _, _), end in zip(velocities[FOREGROUND], ends, strict=False)
-            ]
-        value, error = stars.metallicity[:, known]
-        arrays |= _histograms(
-            "metallicity", value, error**2, {key: shares[key][known] for key in shares}, gaussians, 25
-        )
+        metals = {
+            key: [(w, few[f"{key}metallicity{end}"], few[f"{key}metallicity_spread{end}"] ** 2) for w, *_, end in parts]
+            for key, parts in gaussians.items()
+        }
+        value, error = stars.metallicity[:, known := np.isfinite(stars.metallicity[0])]
+        shares = {key: share[known] for key, share in shares.items()}
+        arrays |= _histograms("metallicity", value, error**2, shares, metals, bins=25)
     if "period_mean" in space.priors:
         prior = space.values(qmc.Sobol(len(space.free), seed=settings.seed).random(1024))
         arrays |= {f"prior/{name}": prior[name] for name in ("period_mean", "period_width")}
@@ -75,7 +69,7 @@ def _histograms(
     for prefix, share in shares.items():
         below = sum(
             weight * ndtr((edges[:, None] - mean) / np.sqrt(intrinsic + variance[some]))
-            for weight, mean, intrinsic in gaussians[prefix]
+            for weight, mean, intrinsic, *_ in gaussians[prefix]
         )
         cumulative = np.average(np.mean(below, axis=0), axis=1, weights=share[some] + 1e-12)
         arrays[prefix.rstrip("_") or "galaxy"] = share.sum() * np.diff(cumulative)

@@ -41,6 +41,17 @@ class Stars:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def described(self) -> str:
+        """It shows a user whether a column has gone unread for want of its name."""
+        known = {
+            "seen more than once": np.sum(self.epochs > 1),
+            "with positions": 0 if self.radius is None else len(self),
+            "with magnitudes": np.isfinite(self.absolute_magnitude).sum(),
+            "with metallicities": 0 if self.metallicity is None else np.isfinite(self.metallicity[0]).sum(),
+            "with proper motions": 0 if self.proper_motion is None else np.isfinite(self.proper_motion[0]).sum(),
+        }
+        return f"{len(self):,} stars; " + ", ".join(f"{count:,} {what}" for what, count in known.items())
+
     def total(self, values: np.ndarray) -> np.ndarray:
         """Over each star's spectra, along the last axis."""
         return np.add.reduceat(values, self.starts[:-1], axis=-1)

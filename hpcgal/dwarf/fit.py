@@ -1,22 +1,22 @@
 """One fit, from stars to posterior; and all the fits of a run."""
 
+import json
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from hpcgal.app.job import Job
 from hpcgal.dwarf.binary_table import Tabulator
+from hpcgal.dwarf.checks import Fit
 from hpcgal.dwarf.data import Stars
-from hpcgal.dwarf.likelihood import Model
-from hpcgal.dwarf.prior_settings import PARAMETERS
+from hpcgal.dwarf.likelihood import THIRD, Model
 from hpcgal.dwarf.priors import Layout, Space, choose_priors
-from hpcgal.dwarf.report import Fit, make_result
-from hpcgal.dwarf.search import Found, describe_sample, find_galaxy, find_zero_points, piece_size
+from hpcgal.dwarf.report import make_result
+from hpcgal.dwarf.search import Found, find_galaxy, find_zero_points
 from hpcgal.dwarf.settings import MAIN, Settings
+from hpcgal.dwarf.star_terms import WIDTH
 from hpcgal.errors import InputError
-from hpcgal.inference.nested import WIDEST, Likelihood, NestedSampler, Posterior, find_focus, shared_out
+from hpcgal.inference.nested import WIDEST, NestedSampler, Posterior, find_focus, shared_out
 from hpcgal.io.results import Result
 from hpcgal.runtime.memory import require_memory
 
@@ -36,37 +36,42 @@ def fit_all(settings: Settings, stars: dict[str, Stars], job: Job) -> Result:
 
 
 def _fit(name: str, settings: Settings, stars: Stars, components: int | None, tabulator: Tabulator, job: Job) -> Fit:
-    job.reporter.say(f"{name}: {len(stars):,} stars, {np.sum(stars.epochs > 1):,} of them seen more than once")
+    job.reporter.say(f"{name}: {stars.described()}")
     zero_points = find_zero_points(stars, settings)
     stars = replace(stars, velocities=stars.velocities - zero_points @ stars.marks)
     with job.timed("binaries"):
         table = tabulator.table(name, stars, settings) if settings.binaries.enabled else None
-    model = Model(stars, table, settings, zero_points, describe_sample(stars))
+    model = Model(stars, table, settings, zero_points)
     with job.timed("search"):
-        search = partial(find_galaxy, model, settings, components, zero_points, job.ranks)
-        stored = job.checkpoints.once(f"{name}_search", job.ranks, lambda: _packed(search()))
-    found = _unpacked(stored)
-    found.start.update({f"offset_{key}": value for key, value in zip(stars.instruments, zero_points, strict=True)})
+        found = _search(name, model, settings, components, job)
     space = Space(choose_priors(settings, stars, found.layout))
     if len(space.free) < 2:
         raise InputError("priors: at least two parameters must be left free")
-    full = found.layout.full
-    ln_likelihood = shared_out(lambda cube: model.ln_likelihood(space.values(cube), full), job.ranks, piece_size(stars))
     with job.timed("sampling"):
-        posterior = _sample(name, ln_likelihood, space, found, settings, job)
-    return Fit(settings, model, table, found, space, posterior)
+        return Fit(settings, model, found, space, _sample(name, model, space, found, settings, job))
 
 
-def _sample(
-    name: str, ln_likelihood: Likelihood, space: Space, found: Found, settings: Settings, job: Job
-) -> Posterior:
+def _search(name: str, model: Model, settings: Settings, components: int | None, job: Job) -> Found:
+    """It is stored, since another kind of CPU might settle on other priors than the stored sampler's."""
+
+    def search() -> dict[str, np.ndarray]:
+        text = job.ranks.on_root(lambda: json.dumps(find_galaxy(model, settings, components)))
+        return {"json": np.frombuffer(text.encode(), np.uint8)}
+
+    layout, *rest = json.loads(job.checkpoints.once(f"{name}_search", job.ranks, search)["json"].tobytes())
+    return Found(Layout(*layout), *rest)
+
+
+def _sample(name: str, model: Model, space: Space, found: Found, settings: Settings, job: Job) -> Posterior:
     series, options = f"{name}_sampler", settings.sampler
-    _, state = job.checkpoints.latest(series, job.ranks)
-    if state:
+    ln_likelihood = shared_out(
+        lambda cube: model.ln_likelihood(space.values(cube), found.layout.full), job.ranks, WIDTH
+    )
+    if state := job.checkpoints.latest(series, job.ranks)[1]:
         sampler = NestedSampler(ln_likelihood, settings.seed, state)
     else:
-        focus = find_focus(ln_likelihood, space.locate(found.start), settings.seed)
-        focus[1, [key.startswith("third_") for key in space.free]] = WIDEST  # it has no one peak for a chain to find
+        focus = find_focus(ln_likelihood, space.locate(found.start | model.zero_points), settings.seed)
+        focus[1, [key.startswith(THIRD) for key in space.free]] = WIDEST  # it has no one peak for a chain to find
         sampler = NestedSampler.begin(ln_likelihood, settings.seed, focus, options.live_points)
     with job.reporter.progress(f"{name} sampling", 100) as advance:
         advance(skipped=(shown := min(int(100 * sampler.share_done), 99)))
@@ -78,15 +83,3 @@ def _sample(
             for _ in range(shown, shown := 100 if last else max(shown, min(int(100 * sampler.share_done), 99))):
                 advance()
     return sampler.posterior()
-
-
-def _packed(found: Found) -> dict[str, Any]:
-    start = {f"start_{name}": value for name, value in found.start.items() if name in PARAMETERS}
-    return vars(found.layout) | start | {"rival": found.rival, "lead": found.lead}
-
-
-def _unpacked(stored: dict[str, np.ndarray]) -> Found:
-    plain = {key: value.tolist() for key, value in stored.items()}
-    start = {key.removeprefix("start_"): value for key, value in plain.items() if key.startswith("start_")}
-    layout = Layout(plain["gaussians"], plain["full"], tuple(plain["v_sys"]), tuple(plain["sigma"]))
-    return Found(layout, start, plain["rival"], plain["lead"])

@@ -40,3 +40,9 @@ def fit_velocities(v: np.ndarray, weights: np.ndarray, count: int, narrowest: fl
     shares, means, variances = fit_mixture(v, weights[None], means, widths**2, narrowest**2, 150)
     order = np.argsort(variances)
     return Mixture(shares[0, order] / shares.sum(), means[order], variances[order])
+
+
+def fit_sample(v: np.ndarray) -> Mixture:
+    """A simulated foreground. A larger one gets more Gaussians."""
+    values, counts = np.unique(np.rint(v), return_counts=True)
+    return fit_velocities(values, counts.astype(float), int(np.clip(1.5 * np.log10(len(v)) - 1, 2, 5)), 10.0)

@@ -5,7 +5,7 @@ wasted. Its errors are then blurred and brought back by stages, and each stage's
 fitted in the last, as in VEGAS. The weights' sum estimates the same integral either way.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -13,7 +13,10 @@ import numpy as np
 from scipy.stats import qmc
 
 from hpcgal.dwarf.orbits import Orbits
+from hpcgal.dwarf.orientations import double_orient
 from hpcgal.dwarf.settings import Binaries
+from hpcgal.runtime.devices import CPU, Array
+from hpcgal.runtime.kernels import Map
 
 DRAWS = 8192
 LOG_PERIODS = -1.2, 10.4  # days; drawn uniformly, and weighted by the period distribution later
@@ -24,30 +27,38 @@ DOUBT, LEAST_TRUST = 300, 0.3  # a stage with that many effective draws counts a
 KEPT, REMEMBERED = 4096, 0.5  # orbits of each stage; and the weight that all stages share evenly
 KNOTS = 2048, 16, 8, 16, 8, 16, 2  # of each coordinate's map
 UNADAPTED = 0.2, 0.3, 0.1, 0.1, 0.2, 0.3, 0.3  # the share of draws that follow the prior, so that nothing is missed
-REACH = 4.5  # inclinations and pericentre angles are drawn only within this many errors of the best
 
 
 @dataclass(frozen=True)
 class Series:
-    """A star's spectra. Its radius, in R☉, is uniform in the logarithm between `radii`."""
+    """A star's spectra, of which `marks` (offsets, epochs) says which each zero point moves.
+
+    Its radius, in R☉, is uniform in the logarithm between `radii`.
+    """
 
     days: np.ndarray
     v: np.ndarray
     v_error: np.ndarray
+    marks: np.ndarray
     radii: tuple[float, float]
+
+    @property
+    def chi2(self) -> float:
+        """Of a steady velocity."""
+        return float(np.sum(((self.v - np.average(self.v, weights=self.v_error**-2)) / self.v_error) ** 2))
 
 
 class Draws(NamedTuple):
-    """`shift` is an orbit's weighted mean velocity, and `residuals` (epochs, orbits) are about their own mean."""
+    """`shift` is an orbit's weighted mean velocity. `slopes` (offsets, orbits) are those of −χ²/2 by the zero points.
+
+    `quantiles` are of period, phase, inclination, angle, mass ratio, eccentricity and stellar radius.
+    """
 
     quantiles: np.ndarray
     shift: np.ndarray
-    residuals: np.ndarray
+    chi2: np.ndarray
+    slopes: np.ndarray
     ln_weight: np.ndarray
-
-    @property
-    def log_period(self) -> np.ndarray:
-        return _log_period(self.quantiles[0])
 
 
 @cache
@@ -60,7 +71,9 @@ class OrbitSource:
 
     def __init__(self, series: Series, binaries: Binaries, rng: np.random.Generator) -> None:
         self._series, self._binaries, self._rng = series, binaries, rng
-        self._maps: list[tuple[np.ndarray, np.ndarray]] = []
+        self._precision = series.v_error**-2
+        self._days, self._changes = (x - np.average(x, weights=self._precision) for x in (series.days, series.v))
+        self._maps = [np.array([0.0, 1.0])] * len(KNOTS)
         self.work = 0
         effective = _effective(self.draw().ln_weight) if len(series.v) > 1 else DRAWS
         self.adapted = effective < QUIET
@@ -70,21 +83,28 @@ class OrbitSource:
     def draw(self, blur: float = 1.0) -> Draws:
         """`blur` multiplies the errors."""
         self.work += 1
-        quantiles, stretch = _wrapped(_even_points() + self._rng.random((len(KNOTS), 1))), np.ones(DRAWS)
-        for row, (starts, widths) in zip(quantiles, self._maps, strict=False):
-            row *= len(starts)
-            cell = np.minimum(row.astype(int), len(starts) - 1)
-            width = widths[cell]
-            row[:] = starts[cell] + width * (row - cell)
-            stretch *= width * len(starts)
-        draws = _weigh(quantiles, replace(self._series, v_error=blur * self._series.v_error), self._binaries)
-        return draws._replace(ln_weight=draws.ln_weight + np.log(stretch / DRAWS))
+        quantiles, volume = np.empty((len(KNOTS), DRAWS)), np.full(DRAWS, 1 / DRAWS)
+        for row, even, edges in zip(quantiles, _even_points(), self._maps, strict=True):
+            double_spread(CPU, DRAWS, row, volume, even, self._rng.random(), edges)
+        orbits = Orbits.at(LOG_PERIODS[0] + np.ptp(LOG_PERIODS) * quantiles[0], quantiles[4:6], self._binaries)
+        (smallest, largest), precision = self._series.radii, self._precision / blur**2
+        volume *= orbits.roche_radius() >= smallest * np.exp(np.log(largest / smallest) * quantiles[6])
+
+        def sums(weights: np.ndarray) -> np.ndarray:
+            return orbits.sums(quantiles[1], np.column_stack([self._days, weights, self._changes])[weights > 0])
+
+        found, star = np.empty((5, DRAWS)), (precision.sum(), precision @ self._changes**2)
+        double_orient(CPU, DRAWS, found, sums(precision), orbits.speed(), quantiles, volume, star)
+        x, y, shift, chi2, ln_weight = found
+        slopes = np.empty((len(self._series.marks), DRAWS))
+        for slope, weights in zip(slopes, self._series.marks * precision, strict=True):
+            first, second = sums(weights)[:2]
+            slope[:] = weights @ self._changes + weights.sum() * shift - x * first - y * second
+        return Draws(quantiles, shift, chi2, slopes, ln_weight)
 
     def _adapt(self) -> None:
         """Each stage keeps some of the orbits of those before, so that a period that it misses by chance lives on."""
-        v, errors = self._series.v, self._series.v_error
-        chi2 = np.sum(((v - np.average(v, weights=errors**-2)) / errors) ** 2)
-        stages = max(int(np.log(max(chi2, 1) / FIRST_CHI2) / np.log(BLUR_STEP**2) + 1), 0)
+        stages = max(int(np.log(max(self._series.chi2, 1) / FIRST_CHI2) / np.log(BLUR_STEP**2) + 1), 0)
         found, shares = [], np.zeros(0)
         for blur in [*BLUR_STEP ** np.arange(stages, 0, -1), 1.0, 1.0]:
             quantiles, effective = self._resampled(blur)
@@ -107,87 +127,38 @@ class OrbitSource:
                 quantiles.append(draws.quantiles)
                 ln_weights.append(draws.ln_weight)
             effective = _effective(ln_weight := np.hstack(ln_weights))
-        cumulative = np.cumsum(np.exp(ln_weight - ln_weight.max()))
+        cumulative = np.cumsum(relative_weights(ln_weight, ln_weight.max()))
         chosen = np.searchsorted(cumulative, (np.arange(KEPT) + 0.5) / KEPT * cumulative[-1])
         return np.hstack(quantiles)[:, chosen], effective
 
 
-def _learn_maps(quantiles: np.ndarray, weights: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each coordinate, the starts and widths of cells that hold equal weight."""
+@Map
+def double_spread(i: int, quantiles: Array, volume: Array, even: Array, turn: float, edges: Array) -> None:
+    """Turns even points round the unit interval, and gives each cell between `edges` an equal share of them."""
+    cells, point = len(edges) - 1, even[i] + turn
+    place = (point - 1 if point >= 1 else point) * cells
+    cell = np.uint32(place)
+    start, width = edges[cell], edges[np.uint32(cell + 1)] - edges[cell]
+    quantiles[i] = start + width * (place - cell)
+    volume[i] *= width * cells
+
+
+def _learn_maps(quantiles: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """For each coordinate, the edges of cells that hold equal weight."""
     maps = []
     for values, knots, unadapted in zip(quantiles, KNOTS, UNADAPTED, strict=True):
         order = np.argsort(values)
         places, shares = np.r_[0, values[order], 1], np.r_[0, weights[order], 0]
         cumulative = (1 - unadapted) * (np.cumsum(shares) - shares / 2) + unadapted * places
-        edges = np.interp(np.linspace(0, 1, knots + 1), cumulative, places)
-        maps.append((edges[:-1], np.maximum(np.diff(edges), 1e-15)))
+        maps.append(np.interp(np.linspace(0, 1, knots + 1), cumulative, places))
     return maps
 
 
-def _log_period(quantile: np.ndarray) -> np.ndarray:
-    return LOG_PERIODS[0] + (LOG_PERIODS[1] - LOG_PERIODS[0]) * quantile
-
-
-def _weigh(points: np.ndarray, series: Series, binaries: Binaries) -> Draws:
-    """`points` are quantiles of period, phase, inclination, angle, mass ratio, eccentricity and stellar radius."""
-    orbits = Orbits.at(_log_period(points[0]), points[4:6], binaries)
-    precision = (series.v_error**-2).astype(np.float32)
-    shares = precision / precision.sum()
-    days = series.days - np.average(series.days, weights=precision)
-    changes = (series.v - np.average(series.v, weights=precision)).astype(np.float32)
-    first, second = orbits.edge_on_curves(days[:, None], points[1])
-    middle, window = 0.0, np.pi
-    if precision @ changes**2 > REACH**2:
-        middle, window = _angles_that_fit(first - shares @ first, second - shares @ second, changes, precision)
-    angle = (middle + window * (points[3] - 0.5)).astype(np.float32)
-    curves = np.cos(angle) * first + np.sin(angle) * second
-    shift = shares @ curves
-    curves -= shift
-
-    # χ² is a parabola in sin i, whose sign stands for the other half of the pericentre's angles.
-    curvature = (precision @ curves**2).astype(float) + 1e-12
-    best = (precision * changes) @ curves / curvature
-    reach = np.sqrt((np.clip(best, -1, 1) - best) ** 2 + REACH**2 / curvature)
-    low, high = (_tilt(np.clip(best + sign * reach, -1, 1)) for sign in (-1, 1))
-    tilt = low + (high - low) * points[2]
-    sine = np.copysign(np.sqrt(np.abs(tilt) * (2 - np.abs(tilt))), tilt).astype(np.float32)
-
-    residuals = changes[:, None] - sine * curves
-    ln_weight = np.log(np.maximum((high - low) * window, 1e-300) / (2 * np.pi)) - 0.5 * (precision @ residuals**2)
-    smallest, largest = series.radii
-    ln_weight[orbits.roche_radius() < smallest * np.exp(np.log(largest / smallest) * points[6])] = -np.inf
-    return Draws(points, sine * shift, residuals, ln_weight)
-
-
-def _angles_that_fit(first: np.ndarray, second: np.ndarray, changes: np.ndarray, precision: np.ndarray) -> tuple:
-    """The middle and the width of the range of pericentre angles ω that can come within `REACH` of a good fit.
-
-    The velocities are x `first` + y `second`, with (x, y) = sin i (cos ω, sin ω), so χ² is a paraboloid in x and y.
-    """
-    first, second, weights = first.astype(float), second.astype(float), precision.astype(float)
-    xx, xy, yy = weights @ first**2, weights @ (first * second), weights @ second**2
-    pull_x, pull_y = (weights * changes) @ first, (weights * changes) @ second
-    # Any allowed point sets a safe bar. This is the best one, drawn in to where sin i ≤ 1.
-    determinant = (xx + 1) * (yy + 1) - xy**2
-    x, y = ((yy + 1) * pull_x - xy * pull_y) / determinant, ((xx + 1) * pull_y - xy * pull_x) / determinant
-    x, y = np.array([x, y]) / np.sqrt(np.maximum(x * x + y * y, 1))
-    bar = 2 * (x * pull_x + y * pull_y) - (x * x * xx + 2 * x * y * xy + y * y * yy) - REACH**2
-    # Along ω, χ² falls by more than the bar wherever level + cosine cos 2ω + sine sin 2ω is positive.
-    along_x, along_y = pull_x**2 - bar * xx, pull_y**2 - bar * yy
-    level, cosine, sine = (along_x + along_y) / 2, (along_x - along_y) / 2, pull_x * pull_y - bar * xy
-    swing = np.sqrt(cosine**2 + sine**2) + 1e-300
-    return np.arctan2(sine, cosine) / 2, np.arccos(np.clip(-level, -swing, swing) / swing)
-
-
-def _tilt(sine: np.ndarray) -> np.ndarray:
-    """±(1 − cos i), which is uniform."""
-    return sine * np.abs(sine) / (1 + np.sqrt(1 - sine * sine))
-
-
-def _wrapped(points: np.ndarray) -> np.ndarray:
-    return points - np.floor(points)
+def relative_weights(ln_weight: np.ndarray, ln_scale: float) -> np.ndarray:
+    """The floor avoids subnormal numbers, which are slow."""
+    return np.exp(np.maximum(ln_weight - ln_scale, -200))
 
 
 def _effective(ln_weight: np.ndarray) -> float:
-    weight = np.exp(ln_weight - ln_weight.max())
+    weight = relative_weights(ln_weight, ln_weight.max())
     return float(weight.sum() ** 2 / (weight @ weight))

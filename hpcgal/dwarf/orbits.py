@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from hpcgal.dwarf.kepler import double_curve_sums
 from hpcgal.dwarf.settings import Binaries
 from hpcgal.errors import InputError
+from hpcgal.runtime.devices import CPU
 
 LOG_YEAR = float(np.log10(365.25))
 FIELD_PERIOD_MEAN, FIELD_PERIOD_WIDTH = 2.23, 2.3  # log₁₀ years
@@ -14,6 +16,7 @@ FOREGROUND_RADIUS = 0.8  # R☉; foreground stars are mostly dwarfs
 BRIGHTEST, FAINTEST = -2.0, 5.0  # the absolute magnitudes allowed for a star that has none
 CIRCULAR_BELOW, THERMAL_ABOVE, MOST_ECCENTRIC = 11.0, 1000.0, 0.99  # days, days
 SEPARATION, SPEED = 4.20828, 212.909  # R☉ and km/s, for 1 M☉ in all and a period of one day
+LEVELS = 2**14  # of the tables that stand for the slower quantile functions
 
 
 def truncated_normal(quantile: np.ndarray, mean: float, sd: float, low: float, high: float) -> np.ndarray:
@@ -21,15 +24,17 @@ def truncated_normal(quantile: np.ndarray, mean: float, sd: float, low: float, h
     return np.clip(mean + sd * ndtri(first + (last - first) * quantile), low, high)
 
 
+_WIDE_RATIOS = truncated_normal((np.arange(LEVELS + 1) + 0.5) / (LEVELS + 1), 0.23, 0.42, 0, 1)
+_BELL = truncated_normal((np.arange(LEVELS + 1) + 0.5) / (LEVELS + 1), 0.3, 0.16, 0, 1)  # whose mean is 0.31
+
+
 def field_mass_ratio(quantile: np.ndarray, period: np.ndarray) -> np.ndarray:
-    return np.where(period < THERMAL_ABOVE, quantile, truncated_normal(quantile, 0.23, 0.42, 0, 1))
+    return np.where(period < THERMAL_ABOVE, quantile, _WIDE_RATIOS[(quantile * LEVELS).astype(int)])
 
 
 def field_eccentricity(quantile: np.ndarray, period: np.ndarray) -> np.ndarray:
-    eccentricity = np.sqrt(quantile) * (period >= THERMAL_ABOVE)
-    between = (period >= CIRCULAR_BELOW) & (period < THERMAL_ABOVE)
-    eccentricity[between] = truncated_normal(quantile[between], 0.3, 0.16, 0, 1)  # whose mean is 0.31
-    return eccentricity
+    bell = _BELL[(quantile * LEVELS).astype(int)] * (period >= CIRCULAR_BELOW)
+    return np.where(period < THERMAL_ABOVE, bell, np.sqrt(quantile))
 
 
 def stellar_radius(absolute_magnitude: np.ndarray, binaries: Binaries) -> np.ndarray:
@@ -64,28 +69,21 @@ class Orbits:
         root = np.cbrt(1 / self.mass_ratio)
         return pericentre * 0.49 * root**2 / (0.6 * root**2 + np.log1p(root))
 
+    def speed(self) -> np.ndarray:
+        """The primary's, in km/s, if the orbit were circular."""
+        mass = self.primary_mass / (1 + self.mass_ratio) ** 2
+        return SPEED * self.mass_ratio * np.cbrt(mass / self.period.astype(np.float32))
+
     def edge_on_velocity(self, days: np.ndarray, phase: np.ndarray, pericentre_angle: np.ndarray) -> np.ndarray:
-        """The primary's, in km/s. `days` broadcasts against the orbits; `phase` is in turns, at day 0."""
-        first, second = self.edge_on_curves(days, phase)
-        return np.cos(pericentre_angle) * first + np.sin(pericentre_angle) * second
+        """Of each orbit's primary on its own day, in km/s. `phase` is in turns, at day 0."""
+        first, second = self.sums(days / self.period + phase, np.array([[0.0, 1, 0]]))[:2]
+        return self.speed() * (np.cos(pericentre_angle) * first + np.sin(pericentre_angle) * second)
 
-    def edge_on_curves(self, days: np.ndarray, phase: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """That velocity for pericentres at 0° and at 90°."""
-        turns, e = days / self.period + phase, self.eccentricity
-        anomaly = eccentric_anomaly((2 * np.pi * (turns - np.rint(turns))).astype(np.float32), e)
-        cos = np.cos(anomaly)
-        speed = SPEED * np.cbrt(self.primary_mass / self.period.astype(np.float32) / (1 + self.mass_ratio) ** 2)
-        scale = speed * self.mass_ratio / (1 - e * cos)
-        return np.sqrt(1 - e * e) * cos * scale, -np.sin(anomaly) * scale
+    def sums(self, phase: np.ndarray, epochs: np.ndarray) -> np.ndarray:
+        """Of w f, w s, w f², w f s, w s², w v f and w v s, over rows of (day, weight w, velocity v).
 
-
-def eccentric_anomaly(mean_anomaly: np.ndarray, e: np.ndarray) -> np.ndarray:
-    """For anomalies within ±π: Mikkola's cubic, which is good to 0.004, and one step of Halley's method."""
-    alpha, beta = (1 - e) / (4 * e + 0.5), mean_anomaly / (8 * e + 1)
-    z = np.cbrt(beta + np.copysign(np.sqrt(beta * beta + alpha * alpha * alpha), beta))
-    s = z - alpha / z
-    s -= 0.078 * s * (s * s) ** 2 / (1 + e)
-    anomaly = mean_anomaly + e * s * (3 - 4 * s * s)
-    curvature, slope = e * np.sin(anomaly), 1 - e * np.cos(anomaly)
-    miss = anomaly - curvature - mean_anomaly
-    return anomaly - miss / (slope - 0.5 * miss * curvature / slope)
+        f and s are the edge-on velocities for pericentres at 0° and at 90°, in units of `speed`.
+        """
+        sums = np.empty((7, len(phase)))
+        double_curve_sums(CPU, len(phase), sums, (1 / self.period, phase, self.eccentricity), epochs)
+        return sums

@@ -1,9 +1,8 @@
 """Which parameters a model has, and their priors, as maps from the unit interval."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +23,7 @@ PERIOD_PRIORS: dict[str, Any] = {
 Values = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """What the search for the galaxy settles. Each range is the prior, unless the input gives one."""
 
     gaussians: list[tuple[float, float]]  # the foreground's means and widths

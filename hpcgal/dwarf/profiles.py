@@ -1,4 +1,7 @@
-"""Surface-density profiles, which are 1 at the centre. `x` is the radius over the scale radius."""
+"""Surface-density profiles, which are 1 at the centre. `x` is the radius over the scale radius.
+
+With a `shape` of (a, b, c), the density is (1 + x²)^−a exp(−b x^c).
+"""
 
 from typing import Any
 
@@ -11,9 +14,7 @@ class ModifiedPlummer:
 
     def __init__(self, slope: Any) -> None:
         self._power = np.maximum((slope - 3) / 2, 1e-6)
-
-    def ln_density(self, x: np.ndarray) -> np.ndarray:
-        return -(self._power + 1) * np.log(1 + x * x)
+        self.shape: tuple = self._power + 1, 0, 0
 
     def enclosed(self, x: Any) -> np.ndarray:
         """The integral over a circle, in units of π times the square of the scale radius."""
@@ -28,21 +29,21 @@ class Sersic:
     """The scale radius holds half of the light."""
 
     def __init__(self, index: np.ndarray) -> None:
-        self._index, self._b = index, gammaincinv(2 * index, 0.5).astype(index.dtype)
-
-    def ln_density(self, x: np.ndarray) -> np.ndarray:
-        return -self._b * x ** (1 / self._index)
+        self._index, self._b = index, gammaincinv(2 * index, 0.5)
+        self.shape: tuple = 0, self._b, 1 / index
 
     def enclosed(self, x: Any) -> np.ndarray:
         twice = 2 * self._index
-        return gamma(twice + 1) * self._b**-twice * gammainc(twice, -self.ln_density(x))
+        return gamma(twice + 1) * self._b**-twice * self._share(x)
 
     def half_radius(self, x: Any) -> np.ndarray:
-        twice = 2 * self._index
-        return (gammaincinv(twice, gammainc(twice, -self.ln_density(x)) / 2) / self._b) ** self._index
+        return (gammaincinv(2 * self._index, self._share(x) / 2) / self._b) ** self._index
+
+    def _share(self, x: Any) -> np.ndarray:
+        return gammainc(2 * self._index, self._b * x ** (1 / self._index))
 
 
 def profile_of(values: dict[str, np.ndarray], prefix: str = "") -> ModifiedPlummer | Sersic:
     if (index := values.get(f"{prefix}sersic_index")) is not None:
         return Sersic(index)
-    return ModifiedPlummer(values.get(f"{prefix}slope", np.float32(5)))
+    return ModifiedPlummer(values.get(f"{prefix}slope", 5.0))

@@ -1,20 +1,19 @@
 """Finding the galaxy: the cold peak among the foreground, how many Gaussians that needs, and the zero points."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from hpcgal.dwarf.data import Stars
-from hpcgal.dwarf.likelihood import FOREGROUND, Model, ln_sum
-from hpcgal.dwarf.mixtures import Mixture, fit_velocities
+from hpcgal.dwarf.likelihood import FOREGROUND, Model
+from hpcgal.dwarf.mixtures import fit_velocities
 from hpcgal.dwarf.orbits import FIELD_PERIOD_MEAN
 from hpcgal.dwarf.priors import NARROWEST_FOREGROUND, Layout, Space, choose_priors, offset_priors
 from hpcgal.dwarf.scan import FAR_BEHIND, Peak, middle_and_spread, scan
 from hpcgal.dwarf.settings import MOST_COMPONENTS, Settings
-from hpcgal.inference.nested import shared_out
-from hpcgal.runtime.ranks import Ranks
 
 SIGMA_TOP = 20.0  # km/s; the prior reaches at least this far
 FEWEST_MEMBERS, FEW_FOREGROUND = 2.5, 5
@@ -28,6 +27,7 @@ HELD = {
     "sersic_index": 1.0,
 }
 STEP = 3e-4  # of the unit cube, for gradients
+SCALE = 30  # of the cube, so that the optimiser's first step, of unit length, does not leave the peak
 
 
 class Found(NamedTuple):
@@ -37,11 +37,6 @@ class Found(NamedTuple):
     start: dict[str, float]
     rival: float
     lead: float
-
-
-def piece_size(stars: Stars) -> int:
-    """Sets of parameters in one call of the likelihood, so that its arrays stay in the cache."""
-    return int(np.clip(2 ** np.floor(np.log2(40_000 / len(stars))), 2, 128))
 
 
 def find_zero_points(stars: Stars, settings: Settings) -> np.ndarray:
@@ -60,22 +55,11 @@ def find_zero_points(stars: Stars, settings: Settings) -> np.ndarray:
     return offsets(minimize(loss, start, bounds=[(-8, 8)] * len(start)).x if space.free else start)
 
 
-def describe_sample(stars: Stars) -> Mixture | None:
-    """The user's simulated foreground, as Gaussians."""
-    if stars.foreground_sample is None:
-        return None
-    v, counts = np.unique(np.rint(stars.foreground_sample), return_counts=True)
-    return fit_velocities(v, counts.astype(float), int(np.clip(np.log10(counts.sum()) * 1.5 - 1, 2, 5)), 10.0)
-
-
-def find_galaxy(model: Model, settings: Settings, asked: int | None, zero_points: np.ndarray, ranks: Ranks) -> Found:
-    """Collective. `asked` is the number of the foreground's Gaussians, if that is settled."""
+def find_galaxy(model: Model, settings: Settings, asked: int | None) -> Found:
+    """`asked` is the number of the foreground's Gaussians, if that is settled."""
     stars, asked = model.stars, 1 if model.sample else asked
     usual = asked if asked is not None else 1 + (len(stars) >= 30) + (len(stars) >= 150)
-    held = {f"offset_{name}": float(value) for name, value in zip(stars.instruments, zero_points, strict=True)} | HELD
-
-    def climb(guess: Peak, components: int) -> Peak:
-        return _climb(model, settings, guess, components, held, ranks)
+    climb = partial(_climb, model, settings)
 
     def with_best_foreground(peak: Peak) -> Peak:
         others = [climb(peak, count) for count in range(1, MOST_COMPONENTS + 1) if count != usual]
@@ -96,10 +80,10 @@ def find_galaxy(model: Model, settings: Settings, asked: int | None, zero_points
         alone = climb(_all_members(stars), 0)
         if alone.values["sigma"] < WARMEST_ALONE and _score(alone, stars) > _score(best, stars):
             best, lead = alone, np.inf
-    full = stars.radius is not None and best.foreground.sum() < FEW_FOREGROUND
+    full = stars.radius is not None and bool(best.foreground.sum() < FEW_FOREGROUND)
     full = full if settings.model.likelihood is None else settings.model.likelihood == "full"
     if full:
-        best = _climb(model, settings, best, best.components, held, ranks, full=True)
+        best = climb(best, best.components, full=True)
     return Found(_layout(best, full), best.values, rival, lead)
 
 
@@ -137,41 +121,29 @@ def _all_members(stars: Stars) -> Peak:
     return Peak(0.0, values | radius, np.zeros(len(stars)))
 
 
-def _climb(
-    model: Model, settings: Settings, guess: Peak, components: int, held: dict, ranks: Ranks, full: bool = False
-) -> Peak:
+def _climb(model: Model, settings: Settings, guess: Peak, components: int, full: bool = False) -> Peak:
     """The nearest maximum of the likelihood, with typical binaries and no third population."""
-    stars = model.stars
+    stars, held = model.stars, HELD | model.zero_points
     guess = guess._replace(components=components, values=guess.values | _moments(stars, guess.foreground, components))
-    layout = replace(_layout(guess, full), sigma=(COLDEST, SIGMA_TOP if components else 5 * SIGMA_TOP))
+    layout = _layout(guess, full)._replace(sigma=(COLDEST, SIGMA_TOP if components else 5 * SIGMA_TOP))
     priors = choose_priors(settings, stars, layout)
-    if (
-        isinstance(spread := priors.get("metallicity_spread"), list)
-        and "metallicity_spread" not in settings.given_priors
-    ):
+    if (spread := priors.get("metallicity_spread")) and "metallicity_spread" not in settings.given_priors:
         priors["metallicity_spread"] = [spread[1] / 20, spread[1]]  # or two like stars would make a high peak
     space = Space({name: held.get(name, prior) for name, prior in priors.items() if not name.startswith("third_")})
     start = np.nan_to_num(space.locate(guess.values), nan=0.5)
-    evaluate = shared_out(lambda cube: model.ln_likelihood(space.values(cube), full), ranks, piece_size(stars))
     steps = STEP * np.vstack([np.zeros(len(start)), np.eye(len(start)), -np.eye(len(start))])
 
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        values = -evaluate(point + steps)
-        return values[0], (values[1 : len(point) + 1] - values[len(point) + 1 :]) / (2 * STEP)
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        values = -model.ln_likelihood(space.values(scaled / SCALE + steps), full)
+        return values[0], (values[1 : len(start) + 1] - values[len(start) + 1 :]) / (2 * STEP * SCALE)
 
     if space.free:
-        # Scaled so that the first step, which has unit length, does not leave the peak.
-        def scaled(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = loss(point / 30)
-            return value, gradient / 30
-
-        bounds, options = [(30 * STEP, 30 * (1 - STEP))] * len(start), {"maxfun": 80, "ftol": 1e-3 / len(stars) / 10}
-        start = minimize(scaled, 30 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x / 30
+        bounds, options = [(SCALE * STEP, SCALE * (1 - STEP))] * len(start), {"maxfun": 80, "ftol": 1e-4 / len(stars)}
+        start = minimize(loss, SCALE * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x / SCALE
     values = space.values(start[None])
-    terms, _ = model.ln_terms(values, full)
-    foreground = np.exp(terms.get((FOREGROUND, False), -np.inf) - ln_sum(*terms.values()))[0]
-    best = {name: float(value[0]) for name, value in values.items() if name not in HELD}
-    return Peak(float(evaluate(start[None])[0]), best, foreground.astype(float), components)
+    foreground = np.maximum(1 - np.exp(model.ln_memberships(values)).sum(axis=(0, 1)), 0)
+    best = {name: float(value[0]) for name, value in values.items() if name not in held}
+    return Peak(float(model.ln_likelihood(values, full)[0]), best, foreground, components)
 
 
 def _moments(stars: Stars, foreground: np.ndarray, components: int) -> dict[str, float]:

@@ -97,6 +97,10 @@ class ModelSection(Section):
         None, description="A third population, uniform on the sky or with a profile of its own; by default none"
     )
 
+    @property
+    def half_light_of(self) -> str:
+        return self.half_light or ("field" if self.profile == "modified_plummer" else "profile")
+
 
 class Foreground(TableSection):
     """Gaussians in velocity; or, with a file, a simulated sample (column `v`) that is shifted and stretched."""

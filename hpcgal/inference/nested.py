@@ -37,13 +37,16 @@ class Posterior(NamedTuple):
     correlations: np.ndarray
 
 
-def shared_out(ln_likelihood: Likelihood, ranks: Ranks, piece: int) -> Likelihood:
-    """A collective version, which calls `ln_likelihood` on pieces that are the same on any number of ranks."""
+def shared_out(ln_likelihood: Likelihood, ranks: Ranks, block: int) -> Likelihood:
+    """A collective version. Each rank makes one call, on whole blocks of points but for the last.
+
+    A point's value must not depend on which other blocks are in the call.
+    """
 
     def evaluate(cube: np.ndarray) -> np.ndarray:
-        values, pieces = np.full(len(cube), -np.inf), -(-len(cube) // piece)
-        for number in ranks.share(pieces):
-            mine = slice(len(cube) * number // pieces, len(cube) * (number + 1) // pieces)
+        values = np.full(len(cube), -np.inf)
+        if blocks := ranks.share(-(-len(cube) // block)):
+            mine = slice(block * blocks.start, block * blocks.stop)
             values[mine] = ln_likelihood(cube[mine])
         return ranks.max(values)
 

@@ -7,14 +7,14 @@ from scipy.stats import ks_2samp, norm
 from hpcgal import InputError, dwarf
 from hpcgal.dwarf.binary_term import BASIS, FIELD, PERIODS, row_weights, tabulate
 from hpcgal.dwarf.orbit_draws import Series
-from hpcgal.dwarf.orbits import Orbits, eccentric_anomaly, field_eccentricity
+from hpcgal.dwarf.orbits import Orbits, field_eccentricity
 from hpcgal.dwarf.settings import Binaries
 from tests.dwarf import brute_force
 
 
 def term_of(days, v, errors, radius, seed=1, **binaries):
-    series = Series(*(np.array(values, float) for values in (days, v, errors)), (radius, radius))
-    return tabulate(series, np.zeros((0, len(v))), Binaries(**binaries), [seed], shaped=True)
+    series = Series(*(np.array(values, float) for values in (days, v, errors)), np.zeros((0, len(v))), (radius, radius))
+    return tabulate(series, Binaries(**binaries), [seed], shaped=True)
 
 
 def density(term, v, errors, periods, v_sys, sigma):
@@ -69,10 +69,14 @@ def test_a_star_that_many_periods_fit_matches_brute_force():
     assert found == pytest.approx(1.35e-6, abs=4e-7)
 
 
-@given(st.floats(-np.pi, np.pi, width=64), st.floats(0, 0.99))
-def test_keplers_equation_is_solved(mean_anomaly, e):
-    anomaly = eccentric_anomaly(np.float32([mean_anomaly]), np.float32([e]))[0]
-    assert anomaly - e * np.sin(anomaly) == pytest.approx(mean_anomaly, abs=3e-6)
+@given(st.floats(-np.pi, np.pi), st.floats(0, 0.99), st.integers(0, 100_000))
+def test_velocities_follow_keplers_equation_over_many_turns(anomaly, e, turns):
+    e = float(np.float32(e))
+    orbits, day = Orbits(np.ones(1), np.float32([1]), np.float32([e]), 1.0), (anomaly - e * np.sin(anomaly)) / 2 / np.pi
+    true_anomaly = 2 * np.arctan(np.sqrt((1 + e) / (1 - e)) * np.tan(anomaly / 2))
+    expected = np.array([np.cos(true_anomaly) + e, -np.sin(true_anomaly)]) / np.sqrt(1 - e * e)
+    found = orbits.sums(np.zeros(1), np.array([[day + turns, 1, 0]]))[:2, 0]
+    np.testing.assert_allclose(found, expected, atol=2e-5 / (1 - e))
 
 
 @given(st.floats(-1, 4), st.floats(0.5, 2.3))

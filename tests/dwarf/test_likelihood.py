@@ -12,7 +12,6 @@ from hpcgal.dwarf.binary_table import Tabulator
 from hpcgal.dwarf.likelihood import Model
 from hpcgal.dwarf.priors import PERIOD_PRIORS, quantile_function
 from hpcgal.dwarf.profiles import profile_of
-from hpcgal.dwarf.search import describe_sample
 from tests.dwarf import brute_force
 from tests.dwarf.common import loaded, quiet_job, written
 
@@ -52,7 +51,7 @@ def model_of(folder, binaries, zero_point=0.0):
     stars, settings = loaded(**tables)[0], Settings.of(tables)
     stars = replace(stars, velocities=stars.velocities - zero_point * stars.marks[0])
     table = Tabulator(quiet_job()).table("main", stars, settings) if binaries else None
-    return Model(stars, table, settings, np.array([zero_point]), None)
+    return Model(stars, table, settings, np.array([zero_point]))
 
 
 def expected(full, binaries, offset):
@@ -115,7 +114,8 @@ def test_profiles_hold_the_light_that_quadrature_finds(shape):
     profile = profile_of({name: np.array(value) for name, value in shape.items()})
 
     def light(edge):
-        return quad(lambda x: 2 * x * np.exp(profile.ln_density(np.array(x))), 0, edge)[0]
+        power, sersic, inverse = profile.shape
+        return quad(lambda x: 2 * x * (1 + x * x) ** -power * np.exp(-sersic * x**inverse), 0, edge)[0]
 
     assert profile.enclosed(2.5) == pytest.approx(light(2.5), rel=1e-4)
     assert light(profile.half_radius(2.5)) == pytest.approx(light(2.5) / 2, rel=1e-4)
@@ -129,7 +129,7 @@ def test_a_users_foreground_is_shifted_and_stretched(tmp_path):
     spectra = {"star": [1, 2, 3], "v": [-60.0, 10, 150], "v_error": [1.0] * 3}
     tables = {"data": written(tmp_path, spectra), "foreground": written(tmp_path, {"v": sample}, "sample.ecsv")}
     stars = loaded(**tables)[0]
-    model = Model(stars, None, Settings.of(tables), np.zeros(0), describe_sample(stars))
+    model = Model(stars, None, Settings.of(tables), np.zeros(0))
     values = {"sigma": 1, "v_sys": 900, "density_ratio": 1e-6, "foreground_shift": -20, "foreground_stretch": 1.2}
     original = 40 + (stars.v + 20 - 40) / 1.2
     truth = np.log((0.6 * norm.pdf(original, 0, 30) + 0.4 * norm.pdf(original, 100, 90)) / 1.2).sum()

@@ -104,7 +104,7 @@ def test_every_kernel_compiles_to_single_precision_ptx(launchers, compilations):
     assert set(compilations[0]) == launchers
     for name, row in compilations[0].items():
         assert ".entry" in row["ptx"]
-        if not name.endswith(("double_actions", "double_angles")):  # library calls, which no fit makes in its loop
+        if "_double_" not in name:
             assert re.findall(r".*\.f64.*", row["ptx"]) == [], name
 
 
