@@ -73,11 +73,20 @@ class Chain:
         # Independent jumps cross what is known of the posterior at once; differential evolution finds the rest.
         moves = [(emcee.moves.MHMove(jump), 0.75), (emcee.moves.DEMove(), 0.25)]
         walkers, size = self._steps.shape[1:]
-        sampler = emcee.EnsembleSampler(walkers, size, self._ln_posterior, moves=moves, vectorize=True)
+        sampler = _Sampler(walkers, size, self._ln_posterior, moves=moves)
         state = emcee.State(self._steps[-1], random_state=random.get_state())
         sampler.run_mcmc(state, count, skip_initial_state_check=True)
         self._steps = np.concatenate([self._steps, sampler.get_chain()])
         self.time, self.r_hat = _mixing(self._kept)
+
+
+class _Sampler(emcee.EnsembleSampler):
+    def compute_log_prob(self, coords: np.ndarray) -> tuple[np.ndarray, None]:
+        """For all walkers at once. emcee's own goes through their values one by one."""
+        values = self.log_prob_fn(coords)
+        if np.isnan(values).any():
+            raise ValueError("the posterior is NaN")
+        return values, None
 
 
 class _Jumps:
