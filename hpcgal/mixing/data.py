@@ -7,8 +7,7 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, Rows, TableSource, read_table
-from hpcgal.io.tables.formats import open_table, reading
+from hpcgal.io.tables import Column, Rows, TableSource, peek, read_table
 from hpcgal.io.tables.headings import matching
 from hpcgal.mixing.coordinates import phase_rows
 from hpcgal.mixing.mock import draw_mock
@@ -110,16 +109,14 @@ def _centre(settings: Settings) -> np.ndarray:
 
 def _read(settings: Settings, warnings: list[str]) -> np.ndarray:
     data, used = settings.data, phase_rows(settings.dimensions)
-    wanted = {NAMES[row]: Column(UNITS[row], aliases=(f"v_{NAMES[row - 3]}",) * (row >= 3)) for row in used}
-    errors = {f"{NAMES[row]}_error": Column(UNITS[row], required=False) for row in used}
-    rows = read_table(_laid_out(data.table_source("data"), list(wanted), warnings), wanted | errors)
+    rows = _rows(data.table_source("data"), used, warnings)
     whole, centre = np.zeros((12, len(rows))), _centre(settings)
     for row in used:
         rows.require(~np.isinf(rows[NAMES[row]]), NAMES[row], "must be finite")
         whole[row] = rows[NAMES[row]] - centre[row]
     complete = ~np.isnan(whole.sum(axis=0))
     if not complete.any():
-        raise InputError(f"{rows.file}: no row has all of {', '.join(wanted)}")
+        raise InputError(f"{rows.file}: no row has all of {', '.join(NAMES[row] for row in used)}")
     if not complete.all():
         warnings.append(
             f"{rows.place(np.argmin(complete))}: lacks a coordinate; {np.sum(~complete):,} such rows are left out"
@@ -133,19 +130,21 @@ def _read(settings: Settings, warnings: list[str]) -> np.ndarray:
     return whole[:, complete]
 
 
-def _laid_out(source: TableSource, names: list[str], warnings: list[str]) -> TableSource:
-    """A file with no header and just the coordinates has them in their usual order."""
-    if source.columns:
-        return source
-    with reading(source.file):
-        table = open_table(source.file, names)
-    if unused := [name for name in NAMES[3:] if name not in names and matching(table.headings, name)]:
-        warnings.append(
-            f"{source.file} has {' and '.join(unused)} too, but dimensions = {len(names) // 2}. The fit is right only "
-            "if the motion that it sees does not depend on the rest"
-        )
-    bare = table.no_header and len(table.headings) == len(names)
-    return replace(source, columns={name: place for place, name in enumerate(names, 1)}) if bare else source
+def _rows(source: TableSource, used: list[int], warnings: list[str]) -> Rows:
+    wanted = {NAMES[row]: Column(UNITS[row], aliases=(f"v_{NAMES[row - 3]}",) * (row >= 3)) for row in used}
+    table = peek(source, wanted)
+    if not source.columns:
+        if table.no_header and len(table.headings) == len(wanted):
+            source = replace(source, columns={name: place for place, name in enumerate(wanted, 1)})
+        if unused := [name for name in NAMES[3:] if name not in wanted and matching(table.headings, name)]:
+            warnings.append(
+                f"{source.file} has {' and '.join(unused)} too, but dimensions = {len(used) // 2}. The fit is right "
+                "only if the motion that it sees does not depend on the rest"
+            )
+    # As in a snapshot, the units of x and vx serve for all components.
+    units = {NAMES[row]: unit for row in used if (unit := source.units.get(NAMES[row // 3 * 3]))} | dict(source.units)
+    errors = {f"{NAMES[row]}_error": Column(UNITS[row], required=False) for row in used}
+    return read_table(replace(source, units=units), wanted | errors, table)
 
 
 def _refuse_strays(rows: Rows, row: int, whole: np.ndarray, complete: np.ndarray) -> None:

@@ -45,6 +45,7 @@ def test_bare_named_and_converted_tables_agree(tmp_path):
     named = write_table(tmp_path / "named.csv", **dict(zip(names, 1e3 * (stars.T[::-1] + 2), strict=True)))
     np.testing.assert_allclose(load("halo", bare)[0], stars.T)
     np.testing.assert_allclose(load("halo", named, "data.centre=[2,2,2]", "data.centre_velocity=[2,2,2]")[0], stars.T)
+    np.testing.assert_allclose(1e3 * load("halo", bare, 'data.units={x="pc", vx="m/s"}')[0], stars.T)
     with pytest.raises(InputError, match="has no header"):
         load("2d", bare)
 

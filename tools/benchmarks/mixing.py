@@ -14,7 +14,7 @@ from hpcgal import mixing
 from hpcgal.runtime.devices import gpu_names
 
 STARS, SNAPSHOTS, CHECKED = 10_000, 20, 200
-SHIPPED = "1d", "2d", "halo", "triaxial", "bar"
+SHIPPED = {"1d": 1000, "2d": 10_000, "halo": 10_000, "triaxial": 10_000, "bar": 3000}  # their stars
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -86,6 +86,14 @@ def mixing_run() -> None:
         print(f"mixing_{name}.toml with its intervals, 2 ranks: {usage.seconds:.0f} s, {usage.megabytes:.0f} MB a rank")
 
 
+def mixing_large() -> None:
+    command("mixing", "mixing_1d", "bootstrap.draws=0")
+    for name, count in SHIPPED.items():
+        usage = command("mixing", f"mixing_{name}", f"mock.count={10 * count}", ranks=2)
+        title = f"mixing_{name}.toml with ten times the stars, {10 * count:,}, 2 ranks"
+        print(f"{title}: {usage.seconds:.0f} s, {usage.megabytes:.0f} MB a rank")
+
+
 def mixing_gpu() -> None:
     if not gpu_names():
         print("no GPU")
@@ -93,4 +101,4 @@ def mixing_gpu() -> None:
     print(f"One mixing likelihood in 4-D, {gpu_names()[0]}: 1e6 stars {likelihood_seconds(10**6, device='gpu'):.2f} s")
 
 
-PARTS = (mixing_density, mixing_likelihood, mixing_run, mixing_gpu)
+PARTS = (mixing_density, mixing_likelihood, mixing_run, mixing_large, mixing_gpu)
