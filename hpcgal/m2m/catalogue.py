@@ -21,7 +21,7 @@ class Catalogue:
     by_light: bool  # whether a star's distance is yet to be weighted by the model's own density
     moving: bool  # whether its proper motions are seen from the moving Sun
 
-    def shell_weights(self, chosen: slice) -> np.ndarray:
+    def shell_weights(self, chosen: np.ndarray) -> np.ndarray:
         shares = np.nan_to_num(shares_in_shells(*self.distance[chosen].T), nan=1.0)
         # Where the selection rules out a star's measured distance, the measurement wins.
         return without_rare(shares * np.maximum(self.selection, 1e-6 * self.selection.max()))

@@ -56,8 +56,8 @@ def _profiles(result: Result, name: str, data_set: str, kinds: list[str], models
                     colour, label = (
                         (f"C{k}", f"{bins[k, 0]:.3g} to {bins[k, 1]:.3g} kpc") if several else ("0.55", None)
                     )
-                    style = {"color": colour, "markersize": 3, "linewidth": 0.8, "label": label}
-                    panel.errorbar(place, value[own], error[own], fmt="o", **style)
+                    panel.plot(*_error_bars(place, value[own], error[own]), color=colour, linewidth=0.8)
+                    panel.plot(place, value[own], "o", color=colour, markersize=3, label=label)
                     for title, (ink, model) in models.items():
                         line = {"color": colour if several and len(models) == 1 else ink, "label": title * (k == 0)}
                         joined = is_line and len(bins) <= MOST_BINS
@@ -69,6 +69,11 @@ def _profiles(result: Result, name: str, data_set: str, kinds: list[str], models
         canvas, angle = axes[0, 0].figure, result.diagnostics["best_model"]["bar_angle"]
         canvas.suptitle(f"{as_text(data_set)} (dots) and the model at a bar angle of {angle:.3g}°")
         canvas.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+
+
+def _error_bars(place: np.ndarray, value: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As one broken line, since `errorbar` takes seconds over thousands of fields."""
+    return np.repeat(place, 3), (value[:, None] + np.outer(error, [-1, 1, np.nan])).ravel()
 
 
 def _cuts(bounds: np.ndarray, chosen: np.ndarray) -> list[tuple[str, str, np.ndarray, np.ndarray, bool]]:

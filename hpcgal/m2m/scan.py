@@ -44,7 +44,8 @@ def scan(settings: Settings, job: Job) -> Result:
     first = _first_plan(settings, len(group.constraints.informative))
     del group
 
-    grid = final = groups.fit({f"speed_{k + 1}": replace(first, speed=speeds[k]) for k in numbers}, "Fitting")
+    with job.timed("grid"):
+        grid = final = groups.fit({f"speed_{k + 1}": replace(first, speed=speeds[k]) for k in numbers}, "Fitting")
     require_data(grid)
     whole, mu, updates, found = (settings.scan.parts or 1) == 1, settings.weights.mu, len(settings.fitting), {}
     if not whole:

@@ -1,9 +1,13 @@
 """Each observable against plain NumPy or astropy, and its pushes against the slope of its χ²."""
 
+from types import SimpleNamespace
+
 import astropy.units as u
 import numpy as np
 import pytest
 from astropy.coordinates import CartesianDifferential, Galactic
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import cauchy, multivariate_normal
 
 from hpcgal.errors import InputError
@@ -17,6 +21,7 @@ from hpcgal.m2m.mock import IMAGES
 from hpcgal.m2m.observable import LIGHT_STEPS, Sample
 from hpcgal.m2m.plan import view_of
 from hpcgal.m2m.probe import probe_observables
+from hpcgal.m2m.star_likelihood import weigh
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, make_fields, shipped_bar
 
@@ -106,6 +111,22 @@ def test_a_stars_likelihood_is_the_mixture_that_scipy_finds(xv, in_box, by_light
         outlier = 1e-3 * cauchy.pdf(star, np.nanmean(value, axis=0), 2 * own)[has].prod()
         expected -= 2 * np.log(np.average(each, weights=chances) + outlier) + np.log(2 * np.pi * own[has] ** 2).sum()
     assert observe(single_stars.SingleStars(stars, 1, SUN), xv)[0].chi2.item() == pytest.approx(expected, abs=0.01)
+
+
+@given(st.integers(1, 300), st.integers(1, 9), st.integers(0, 2**32))
+def test_ranks_share_out_single_stars_without_changing_a_bit(count, size, seed):
+    random = np.random.default_rng(seed)
+    value, distance = random.normal(0, [100, 3, 3], (count, 3)), random.uniform([4, 0], [12, 2], (count, 2))
+    parts = value, np.ones((count, 3)), np.zeros(count), distance, np.ones_like(MIDDLE)
+    stars = single_stars.SingleStars(Catalogue(np.array([BOX] * 2), np.arange(count) % 2, *parts, True, True), 1, SUN)
+    cells = np.float32(random.uniform(0.5, 1, (2 * len(MIDDLE), 10)) * [1, 1, 1, 1, 1, 1, 1, 0.1, 0.1, 0.1])
+
+    def sums(rank, size):
+        table = stars._star_table(CPU, SimpleNamespace(rank=rank, size=size))
+        return weigh(CPU, len(table.runs), cells.size + 2, table, cells)
+
+    assert sums(0, 1).any()
+    np.testing.assert_array_equal(sum(sums(rank, size) for rank in range(size)), sums(0, 1))
 
 
 def test_a_density_map_holds_the_mass_that_numpy_finds(xv, scaled):

@@ -1,6 +1,7 @@
 """Orbits, M2M models and the N-body run, beside AGAMA."""
 
 import itertools
+import tempfile
 import time
 from functools import cache, partial
 from importlib.util import find_spec
@@ -10,6 +11,7 @@ import numpy as np
 from benchmarks import INPUTS, command
 from hpcgal.app.progress import Reporter
 from hpcgal.m2m import Settings
+from hpcgal.m2m.data import MOCK_FILES
 from hpcgal.nbody.starting import StartingBar, prepare
 from hpcgal.orbits.stepping import ENERGY_SCALE, RotatingFrame, choose_steps, jacobi_errors
 from hpcgal.potentials.table import evaluate
@@ -90,7 +92,10 @@ def agama_rate() -> float | None:
             orbit(accuracy=accuracy, trajsize=1)  # storing the paths would slow it
             rates.append(AGAMA_ORBITS / (time.perf_counter() - began))
             forces = force_error(potential.force(points[:200, :3]))
-            print(f"AGAMA {kind} {method}: {rates[-1]:,.0f} orbits/s, Jacobi error {error:.2e}, forces to {forces:.2%}")
+            print(
+                f"AGAMA, {kind} with {method}: {rates[-1]:,.0f} a second, "
+                f"Jacobi error {error:.2e}, forces to {forces:.2%}"
+            )
     return max(rates)
 
 
@@ -114,7 +119,8 @@ def orbits() -> None:
     forces = force_error(evaluate(CPU, start.field, xv[:, :200])[2:].T)
     rate = len(steps) / seconds
     print(
-        f"orbits: {rate:,.0f} a second, choosing the steps included ({LEGS * steps.sum() / seconds:.2e} steps/s), "
+        f"hpcgal, orbits of 1.25 Gyr in the shipped bar: {rate:,.0f} a second, "
+        f"choosing the steps included ({LEGS * steps.sum() / seconds:.2e} steps/s), "
         f"Jacobi error {error:.2e} over all {len(steps):,}, forces to {forces:.2%}{against_agama(rate)}"
     )
 
@@ -146,7 +152,7 @@ def additions() -> None:
 def angles() -> None:
     tiny()
     seven = bar("scan.bar_angle=[10,20,30,40,50,60,70]").seconds
-    print(f"seven angles: {seven:.1f} s, {seven / bar().seconds:.2f} times one")
+    print(f"bar.toml with seven angles: {seven:.1f} s, {seven / bar().seconds:.2f} times one")
 
 
 def ranks() -> None:
@@ -162,8 +168,8 @@ def ranks() -> None:
 
 
 def memory() -> None:
-    print(f"memory, 1 rank: {tiny().megabytes:.0f} MB for 1e4 particles, {bar().megabytes:.0f} MB for bar.toml")
-    print(f"memory, 2 ranks: {bar(ranks=2).megabytes:.0f} MB for the larger rank of bar.toml")
+    print(f"M2M's memory, 1 rank: {tiny().megabytes:.0f} MB for 1e4 particles, {bar().megabytes:.0f} MB for bar.toml")
+    print(f"M2M's memory, 2 ranks: {bar(ranks=2).megabytes:.0f} MB for the larger rank of bar.toml")
 
 
 def startup() -> None:
@@ -175,12 +181,60 @@ def startup() -> None:
 
 def scan() -> None:
     tiny()
-    grid = command("m2m", "bar_scan", "scan.refine=false", "scan.free=[]", ranks=2)
-    print(f"bar_scan.toml without its refinement, 2 ranks: {grid.seconds:.0f} s")
+    whole = command("m2m", "bar_scan", ranks=2)
+    timing = whole.summary["timing"]
+    print(
+        f"bar_scan.toml, 2 ranks: {whole.seconds:.0f} s and {whole.megabytes:.0f} MB a rank; the paper's 56 models "
+        f"take {timing['grid_s']:.0f} s of that"
+    )
+
+
+def stages() -> None:
+    """One speed of bar_live.toml, briefly: a fit with its refits, then free evolution."""
+    brief = "scan.pattern_speed=44", "evolution.duration=0.1", "stability.duration=0.1"
+    command("m2m", "bar_live", *brief, "particles.count=1e3")
+    for count in ("1e5", "1e6"):
+        usage = command("m2m", "bar_live", *brief, f"particles.count={count}", ranks=2)
+        fitting, free = (usage.summary["timing"][f"{name}_s"] for name in ("evolve", "stability"))
+        print(
+            f"bar_live.toml at one speed for 0.1 Gyr, {count} particles, 2 ranks: {usage.seconds:.1f} s "
+            f"(fit and refits {fitting:.1f}, free evolution {free:.1f}), {usage.megabytes:.0f} MB a rank"
+        )
+
+
+def many_stars() -> None:
+    """The shipped mock's stars, repeated and scattered over the sky."""
+    from astropy.table import Table, vstack
+
+    keys = "data.fit=stars", "data.frame=heliocentric", "particles.count=2e5"
+    tiny(*keys[:2], "data.mock=stars")
+    mock = Table.read(MOCK_FILES["stars"][0], format="ascii.ecsv")
+    with tempfile.TemporaryDirectory() as scratch:
+        for copies in (1, 10, 100):
+            stars = vstack([mock] * copies)
+            stars["l"] += np.random.default_rng(1).normal(0, 1, len(stars))
+            stars.meta.clear()
+            stars.write(file := f"{scratch}/{copies}.fits")
+            usage = bar(*keys, f"data.file={file}")
+            print(
+                f"bar.toml with 2e5 particles and {len(stars):,} single stars, 1 rank: {usage.seconds:.1f} s, "
+                f"{usage.megabytes:.0f} MB"
+            )
+
+
+def shipped_bars() -> None:
+    tiny()
+    for name in ("bar_motions", "bar_stars", "bar_live", "bar_phases", "bar_entropy", "bar_own"):
+        print(f"{name}.toml, 2 ranks: {command('m2m', name, ranks=2).seconds:.0f} s")
 
 
 def nbody() -> None:
-    print(f"grow_bar.toml, 2 ranks: {command('nbody', 'grow_bar', ranks=2).seconds:.0f} s")
+    for count in ("1e5", "1e6", "1e7"):
+        usage = command("nbody", "grow_bar", "evolution.duration=0.05", f"particles.count={count}", ranks=2)
+        print(
+            f"grow_bar.toml for 0.05 Gyr, {count} particles, 2 ranks: {usage.seconds:.1f} s, of which "
+            f"{usage.summary['timing']['evolve_s']:.1f} s evolve; {usage.megabytes:.0f} MB a rank"
+        )
 
 
 def gpu() -> None:
@@ -194,4 +248,4 @@ def gpu() -> None:
         print(f"{name}.toml, {gpu_names()[0]}: evolves in {evolving:.1f} s of {usage.seconds:.1f} s")
 
 
-PARTS = (model, additions, ranks, angles, memory, startup, orbits, scan, nbody, gpu)
+PARTS = (orbits, model, additions, ranks, angles, memory, startup, scan, stages, many_stars, shipped_bars, nbody, gpu)
