@@ -7,12 +7,14 @@ from numpy import int32 as i32
 
 from hpcgal.runtime.kernels import scalar
 
+LN2 = math.log(2)  # a GPU would work this out in each thread, in float64
+
 
 @scalar
 def exp(x: f32) -> f32:
     """Of `x` held between −80 and 80, so that the result is never subnormal."""
     held = min(max(x, f32(-80)), f32(80))
-    rounded = f32(held * f32(1 / math.log(2)) + f32(1.5 * 2**23))  # its lowest bits now hold a power of two
+    rounded = f32(held * f32(1 / LN2) + f32(1.5 * 2**23))  # its lowest bits now hold a power of two
     power = rounded - f32(1.5 * 2**23)
     r = held - power * f32(0.693359375) + power * f32(2.12194440e-4)  # ln 2, in two parts
     tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
@@ -29,7 +31,7 @@ def log(x: f32) -> f32:
     s = (factor - f32(1)) / (factor + f32(1))
     square = s * s
     series = f32(2) + square * (f32(2 / 3) + square * (f32(2 / 5) + square * f32(2 / 7)))
-    return s * series + f32(power) * f32(math.log(2))
+    return s * series + f32(power) * f32(LN2)
 
 
 @scalar
