@@ -7,11 +7,11 @@ from hpcgal.m2m.run import run
 from hpcgal.m2m.settings import Settings
 
 __all__ = ["Settings", "run"]
-_HOMES = {"Binned": "binned", "Stars": "binned", "Observable": "observable", "Comparison": "observable"}
+_HOMES = {"Binned": "binned", "Stars": "binned", "Observable": "base", "Comparison": "base"}
 
 
 def __getattr__(name: str) -> Any:
     # These need numba, which `--help` should not wait for.
     if name in _HOMES:
-        return getattr(import_module(f"hpcgal.m2m.{_HOMES[name]}"), name)
+        return getattr(import_module(f"hpcgal.m2m.observables.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'hpcgal.m2m' has no attribute {name!r}")

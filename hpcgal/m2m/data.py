@@ -1,4 +1,4 @@
-"""Read every data set, and make the observables of them."""
+"""Read every data set."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +11,10 @@ from hpcgal.frames import signed_longitude, solar_reflex
 from hpcgal.io.tables import Column, Rows, read_table
 from hpcgal.m2m.binning import COMPONENTS, as_averages, as_catalogue
 from hpcgal.m2m.catalogue import Catalogue
-from hpcgal.m2m.density_map import DensityMap, MappedDensity, read_density
+from hpcgal.m2m.density_table import DensityMap, read_density
 from hpcgal.m2m.distances import BIN_COLUMNS, field_bins
-from hpcgal.m2m.field_moments import FieldMoments
 from hpcgal.m2m.fields import LINE_OF_SIGHT, OBSERVABLES, PROPER_MOTIONS, Fields, square_bounds
-from hpcgal.m2m.observable import Observable
 from hpcgal.m2m.settings import DataSet, Settings, Sun
-from hpcgal.m2m.single_stars import SingleStars
 
 MOCKS = Path(__file__).with_name("mocks")
 SHIPPED_MOCK = MOCKS / "fields.ecsv"
@@ -89,26 +86,6 @@ def _truth(mock: Path) -> dict[str, float]:
     from astropy.table import Table
 
     return dict(Table.read(mock, format="ascii.ecsv").meta["truth"])
-
-
-def observables(settings: Settings, data: Data) -> dict[str, Observable]:
-    """By the names of their folders in the result."""
-    weights, sun, found = settings.weights, settings.sun.velocity, dict[str, Observable]()
-    if data.fields:
-        keys = {kind: kind.replace("pm_l", "pm").replace("pm_b", "pm") for kind in OBSERVABLES}
-        lambdas = {kind: getattr(weights, f"lambda_{key}") for kind, key in keys.items()}
-        found["fields"] = FieldMoments(data.fields, lambdas, sun)
-    for number, catalogue in enumerate(data.catalogues, start=1):
-        found["stars" + f"_{number}" * (number > 1)] = SingleStars(catalogue, weights.lambda_stars, sun)
-    if data.density:
-        found["density_map"] = MappedDensity(data.density, weights.lambda_density_map)
-    for name, make in settings.observables.items():
-        found[f"observables/{name}"] = own = make()
-        if not isinstance(own, Observable):
-            raise InputError(f"observables.{name}: must make an hpcgal.m2m.Observable, not a {type(own).__name__}")
-        for kind in {"density", "density_map", "stars", *OBSERVABLES} & set(own.kinds):
-            raise InputError(f"observables.{name}: the name '{kind}' is that of a built-in observable")
-    return found
 
 
 def _check_rows(rows: Rows, key: str) -> None:

@@ -4,8 +4,8 @@ import numpy as np
 from astropy.table import Table
 
 from hpcgal.frames import solar_reflex
-from hpcgal.m2m.binned import Binned, Stars
 from hpcgal.m2m.data import MOCKS
+from hpcgal.m2m.observables.binned import Binned, Stars
 from hpcgal.runtime.devices import Array
 
 

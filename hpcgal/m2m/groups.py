@@ -9,10 +9,11 @@ from hpcgal.app.checkpoints import Failure
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Advance
 from hpcgal.errors import InputError
-from hpcgal.m2m.constraints import Constraints
-from hpcgal.m2m.data import Data, observables
-from hpcgal.m2m.density import Rings, density_target
+from hpcgal.m2m.data import Data
 from hpcgal.m2m.model import Fit, Galaxy, Models, Particles
+from hpcgal.m2m.observables.choice import observables
+from hpcgal.m2m.observables.constraints import Constraints
+from hpcgal.m2m.observables.density import Rings, density_target
 from hpcgal.m2m.plan import Plan
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.stage import Stage

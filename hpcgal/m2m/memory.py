@@ -1,7 +1,8 @@
 """Refuse a run that will not fit, before its particles are drawn."""
 
-from hpcgal.m2m.data import Data, observables
+from hpcgal.m2m.data import Data
 from hpcgal.m2m.groups import count_groups
+from hpcgal.m2m.observables.choice import observables
 from hpcgal.m2m.refinement import SPEEDS
 from hpcgal.m2m.settings import Settings
 from hpcgal.runtime.memory import require_memory

@@ -116,9 +116,8 @@ def _motions(start: StartingBar, bar_angle: float, random: np.random.Generator) 
     light, (bins, places) = total(in_bins)[bright], np.divmod(bright, fields)
     particles = light**2 / total(in_bins**2)[bright]
     columns = {"l": WIDE_CENTRES[places, 0], "b": WIDE_CENTRES[places, 1], "size": np.full(len(light), WIDE_SIZE)}
-    columns |= {"mag_min": MAG_EDGES[bins], "mag_max": MAG_EDGES[bins + 1]} | _counted(
-        "light", light, particles, random
-    )
+    columns |= {"mag_min": MAG_EDGES[bins], "mag_max": MAG_EDGES[bins + 1]}
+    columns |= _counted("light", light, particles, random)
     for name, values in {"v": v, "pm_l": pm_l, "pm_b": pm_b}.items():
         noise, stars = (0, STARS_PER_FIELD) if name == "v" else (PM_NOISE, WIDE_STARS)
         mean, square = (total(in_bins * values**power)[bright] / light for power in (1, 2))
@@ -156,9 +155,8 @@ def _density(start: StartingBar, bar_angle: float, random: np.random.Generator) 
     columns = {name: part.ravel() for name, part in zip("xyz", centres, strict=True)}
     bright = light > FAINTEST_BIN / 2
     particles = len(IMAGES) * light[bright] * len(start.shares)
-    return {name: part[bright] for name, part in columns.items()} | _counted(
-        "density", density[bright], particles, random
-    )
+    measured = _counted("density", density[bright], particles, random)
+    return {name: part[bright] for name, part in columns.items()} | measured
 
 
 KINDS = {"fields": _fields, "motions": _motions, "stars": _stars, "density": _density}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgal.io.checkpoints import State
-from hpcgal.m2m.constraints import Constraints
 from hpcgal.m2m.coupling import Coupling
+from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.orbits import Orbits, count_steps
 from hpcgal.m2m.plan import Plan, speed_factor
 from hpcgal.m2m.settings import Settings

@@ -3,15 +3,16 @@
 import numpy as np
 
 from hpcgal.m2m import kernels
-from hpcgal.m2m.binned import Binned, Stars
 from hpcgal.m2m.catalogue import Catalogue
-from hpcgal.m2m.density import RINGS, Rings
-from hpcgal.m2m.density_map import DensityMap, MappedDensity
-from hpcgal.m2m.field_moments import FieldMoments
+from hpcgal.m2m.density_table import DensityMap
 from hpcgal.m2m.fields import LINE_OF_SIGHT, SHELLS, Fields, square_bounds
-from hpcgal.m2m.observable import LIGHT_STEPS, Observable, Sample
+from hpcgal.m2m.observables.base import LIGHT_STEPS, Observable, Sample
+from hpcgal.m2m.observables.binned import Binned, Stars
+from hpcgal.m2m.observables.density import RINGS, Rings
+from hpcgal.m2m.observables.density_map import MappedDensity
+from hpcgal.m2m.observables.field_moments import FieldMoments
+from hpcgal.m2m.observables.single_stars import SingleStars
 from hpcgal.m2m.plan import view_of
-from hpcgal.m2m.single_stars import SingleStars
 from hpcgal.nbody.probe import COUNT, probe_particles
 from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device

@@ -6,9 +6,9 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.m2m.field_moments import FieldMoments
 from hpcgal.m2m.fields import Fields
-from hpcgal.m2m.observable import IMAGES
+from hpcgal.m2m.observables.base import IMAGES
+from hpcgal.m2m.observables.field_moments import FieldMoments
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.stage import Stage
 from hpcgal.m2m.weights import PAPER_TIME_UNIT

@@ -6,9 +6,9 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.io.results import Result
-from hpcgal.m2m.density import RADIAL, VERTICAL, Rings, as_density
 from hpcgal.m2m.estimates import estimate, physical
 from hpcgal.m2m.fields import OBSERVABLES
+from hpcgal.m2m.observables.density import RADIAL, VERTICAL, Rings, as_density
 from hpcgal.m2m.plan import ANGLE, SIZE, view_of
 from hpcgal.m2m.quality import FEWEST_UPDATES, fields_of, report_coverage, report_quality
 from hpcgal.m2m.settings import Settings

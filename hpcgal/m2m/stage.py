@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpcgal.m2m.constraints import Constraints
 from hpcgal.m2m.model import Fit
+from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.plan import Plan
 
 

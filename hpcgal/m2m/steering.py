@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from hpcgal.io.checkpoints import State
-from hpcgal.m2m.constraints import Constraints
+from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.plan import Plan
 
 NUDGES = np.array([4.0, 0.08, 0.04])  # of the parameters

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.m2m.constraints import Constraints
+from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.plan import Plan
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.stage import Stage

@@ -7,8 +7,8 @@ import numpy as np
 from hpcgal.io.checkpoints import State
 from hpcgal.io.parallel import Slices
 from hpcgal.m2m import kernels
-from hpcgal.m2m.constraints import Constraints
-from hpcgal.m2m.observable import LIGHT_STEPS, Comparison, Sample
+from hpcgal.m2m.observables.base import LIGHT_STEPS, Comparison, Sample
+from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.plan import Plan, view_of
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.steering import Steering

@@ -12,16 +12,18 @@ from scipy.stats import cauchy, multivariate_normal
 
 from hpcgal.errors import InputError
 from hpcgal.frames import at_bar_angle, proper_motions
-from hpcgal.m2m import Binned, single_stars
+from hpcgal.m2m import Binned
 from hpcgal.m2m.catalogue import Catalogue
-from hpcgal.m2m.density_map import DensityMap, MappedDensity
-from hpcgal.m2m.field_moments import FieldMoments
+from hpcgal.m2m.density_table import DensityMap
 from hpcgal.m2m.fields import OBSERVABLES, SHELLS
 from hpcgal.m2m.mock import IMAGES
-from hpcgal.m2m.observable import LIGHT_STEPS, Sample
+from hpcgal.m2m.observables import single_stars
+from hpcgal.m2m.observables.base import LIGHT_STEPS, Sample
+from hpcgal.m2m.observables.density_map import MappedDensity
+from hpcgal.m2m.observables.field_moments import FieldMoments
+from hpcgal.m2m.observables.star_likelihood import weigh
 from hpcgal.m2m.plan import view_of
 from hpcgal.m2m.probe import probe_observables
-from hpcgal.m2m.star_likelihood import weigh
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, make_fields, shipped_bar
 

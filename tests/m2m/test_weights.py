@@ -10,11 +10,11 @@ from scipy.optimize import brentq
 from scipy.stats import chi2
 
 from hpcgal.m2m import Settings
-from hpcgal.m2m.constraints import Constraints
 from hpcgal.m2m.data import read_data
-from hpcgal.m2m.density import RADIAL, RINGS, SHAPE, VERTICAL, Rings, as_density
-from hpcgal.m2m.field_moments import FieldMoments
 from hpcgal.m2m.fields import LINE_OF_SIGHT, SHELLS
+from hpcgal.m2m.observables.constraints import Constraints
+from hpcgal.m2m.observables.density import RADIAL, RINGS, SHAPE, VERTICAL, Rings, as_density
+from hpcgal.m2m.observables.field_moments import FieldMoments
 from hpcgal.m2m.plan import Plan
 from hpcgal.m2m.weights import WeightEvolution, sum_constraint_factor
 from hpcgal.runtime.devices import CPU

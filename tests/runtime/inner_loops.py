@@ -8,7 +8,7 @@ from hpcgal import m2m, nbody
 from hpcgal.app.info import TOLERANCE, difference
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
-from hpcgal.m2m.constraints import Constraints
+from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.plan import Plan
 from hpcgal.m2m.probe import probe_observables
 from hpcgal.m2m.weights import WeightEvolution

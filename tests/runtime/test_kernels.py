@@ -6,9 +6,9 @@ import pytest
 
 import hpcgal
 from hpcgal.m2m import kernels
-from hpcgal.m2m.constraints import Constraints
-from hpcgal.m2m.density import RINGS
-from hpcgal.m2m.observable import Sample
+from hpcgal.m2m.observables.base import Sample
+from hpcgal.m2m.observables.constraints import Constraints
+from hpcgal.m2m.observables.density import RINGS
 from hpcgal.m2m.plan import view_of
 from hpcgal.m2m.probe import probe_observables
 from hpcgal.nbody.probe import COUNT, probe_particles
@@ -77,7 +77,8 @@ def scratch(tmp_path):
 def test_ranks_on_an_empty_cache_compile_each_kernel_once(python, scratch):
     script = """
 import numpy as np
-from hpcgal.m2m import density, kernels
+from hpcgal.m2m import kernels
+from hpcgal.m2m.observables import density
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import world
 
@@ -98,9 +99,9 @@ if ranks.is_root:
 def test_editing_a_callee_in_another_file_changes_the_result(python, scratch):
     script = """
 import numpy as np
-from hpcgal.m2m.cells import find_pixels
+from hpcgal.m2m.observables.cells import find_pixels
 from hpcgal.m2m.plan import view_of
-from hpcgal.m2m.sky import Grid
+from hpcgal.m2m.observables.sky import Grid
 from hpcgal.runtime.devices import CPU
 
 pixels = np.empty((2, 1), np.uint16)
@@ -114,6 +115,6 @@ print(pixels[0, 0])
         assert done.returncode == 0, done.stderr
         return int(done.stdout)
 
-    before, callee = pixel(), scratch / "hpcgal/m2m/sky.py"
+    before, callee = pixel(), scratch / "hpcgal/m2m/observables/sky.py"
     callee.write_text(callee.read_text().replace("np.int32(row) + 1)", "np.int32(row) + 1001)"))
     assert pixel() == before + 1000

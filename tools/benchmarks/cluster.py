@@ -21,10 +21,11 @@ from hpcgal.app.output import Claim
 from hpcgal.app.progress import Reporter
 from hpcgal.io.checkpoints import write_checkpoint
 from hpcgal.io.parallel import Slices, has_mpio
-from hpcgal.m2m import density, orbits, weights
+from hpcgal.m2m import orbits, weights
 from hpcgal.m2m.data import read_data
 from hpcgal.m2m.groups import Group
 from hpcgal.m2m.model import Models
+from hpcgal.m2m.observables import density
 from hpcgal.m2m.plan import Plan
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.simulation import Simulation

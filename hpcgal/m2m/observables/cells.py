@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcgal.m2m.fields import SHELL_WIDTH, SHELLS
-from hpcgal.m2m.observable import Sample, View
-from hpcgal.m2m.sky import Grid, Sky, look, map_sky, pixel_of, to_galactic
+from hpcgal.m2m.observables.base import Sample, View
+from hpcgal.m2m.observables.sky import Grid, Sky, look, map_sky, pixel_of, to_galactic
 from hpcgal.potentials.mesh import ONE, f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import Map, ScatterAdd, scalar

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcgal.m2m.catalogue import Catalogue
-from hpcgal.m2m.cells import LEVER, MOTION_UNIT, SPEED_UNIT, Cells
 from hpcgal.m2m.fields import SHELL_WIDTH, SHELLS
-from hpcgal.m2m.observable import FAINTEST, Comparison, Observable, Sample
-from hpcgal.m2m.star_likelihood import STEPS, WIDTH, StarTable, cut_into_runs, describe_runs, weigh
+from hpcgal.m2m.observables.base import FAINTEST, Comparison, Observable, Sample
+from hpcgal.m2m.observables.cells import LEVER, MOTION_UNIT, SPEED_UNIT, Cells
+from hpcgal.m2m.observables.star_likelihood import STEPS, WIDTH, StarTable, cut_into_runs, describe_runs, weigh
 from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks

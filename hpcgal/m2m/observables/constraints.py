@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from hpcgal.m2m.fields import LINE_OF_SIGHT
-from hpcgal.m2m.observable import Comparison, Observable, Sample
+from hpcgal.m2m.observables.base import Comparison, Observable, Sample
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from hpcgal.m2m.cells import MOTION_UNIT, SPEED_UNIT, Cells
 from hpcgal.m2m.fields import Fields
-from hpcgal.m2m.observable import IMAGES, Comparison, Observable, Sample
+from hpcgal.m2m.observables.base import IMAGES, Comparison, Observable, Sample
+from hpcgal.m2m.observables.cells import MOTION_UNIT, SPEED_UNIT, Cells
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcgal.errors import InputError
-from hpcgal.m2m.observable import IMAGES, Comparison, Observable, Sample
+from hpcgal.m2m.observables.base import IMAGES, Comparison, Observable, Sample
 from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import ScatterAdd

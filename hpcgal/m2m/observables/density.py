@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.m2m.binned import Binned, Stars
-from hpcgal.m2m.observable import Sample
+from hpcgal.m2m.observables.base import Sample
+from hpcgal.m2m.observables.binned import Binned, Stars
 from hpcgal.nbody.starting import StartingBar
 from hpcgal.potentials.mesh import ONE, f32
 from hpcgal.runtime.devices import Array, Device

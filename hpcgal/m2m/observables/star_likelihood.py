@@ -75,7 +75,7 @@ def _cell(cells: Array, number: int) -> tuple:
 
 
 @scalar
-def _slopes(stars: StarTable, first: int, end: int, shell: int, cell: tuple) -> tuple:
+def _slopes(stars: StarTable, first: np.uint64, end: np.uint64, shell: int, cell: tuple) -> tuple:
     """Of a run's ln L, with respect to the cell's ln abundance, means and covariances."""
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = np.int64(0)
     for i in range(first, end):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgal.frames import signed_longitude
-from hpcgal.m2m.observable import View
+from hpcgal.m2m.observables.base import View
 from hpcgal.potentials.mesh import ONE, ZERO, f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import scalar

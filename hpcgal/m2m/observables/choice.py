@@ -1,0 +1,30 @@
+"""The observables that a run's data and settings call for."""
+
+from hpcgal.errors import InputError
+from hpcgal.m2m.data import Data
+from hpcgal.m2m.fields import OBSERVABLES
+from hpcgal.m2m.observables.base import Observable
+from hpcgal.m2m.observables.density_map import MappedDensity
+from hpcgal.m2m.observables.field_moments import FieldMoments
+from hpcgal.m2m.observables.single_stars import SingleStars
+from hpcgal.m2m.settings import Settings
+
+
+def observables(settings: Settings, data: Data) -> dict[str, Observable]:
+    """By the names of their folders in the result."""
+    weights, sun, found = settings.weights, settings.sun.velocity, dict[str, Observable]()
+    if data.fields:
+        keys = {kind: kind.replace("pm_l", "pm").replace("pm_b", "pm") for kind in OBSERVABLES}
+        lambdas = {kind: getattr(weights, f"lambda_{key}") for kind, key in keys.items()}
+        found["fields"] = FieldMoments(data.fields, lambdas, sun)
+    for number, catalogue in enumerate(data.catalogues, start=1):
+        found["stars" + f"_{number}" * (number > 1)] = SingleStars(catalogue, weights.lambda_stars, sun)
+    if data.density:
+        found["density_map"] = MappedDensity(data.density, weights.lambda_density_map)
+    for name, make in settings.observables.items():
+        found[f"observables/{name}"] = own = make()
+        if not isinstance(own, Observable):
+            raise InputError(f"observables.{name}: must make an hpcgal.m2m.Observable, not a {type(own).__name__}")
+        for kind in {"density", "density_map", "stars", *OBSERVABLES} & set(own.kinds):
+            raise InputError(f"observables.{name}: the name '{kind}' is that of a built-in observable")
+    return found
