@@ -18,7 +18,7 @@ from hpcgal.runtime.kernels import scalar
 
 ROWS, COLUMNS = 128, 16  # ROWS is a power of two, for the bisection
 SINES = np.sin(np.linspace(0.06, 1.2, 20) ** 2)  # of the latitudes that are sampled
-STEP = 1e-3  # of the radius
+STEP = 1e-3  # in ln r and in latitude
 
 
 class Focus(NamedTuple):
@@ -38,12 +38,20 @@ def tabulate(potential: Potential, inner: float, outer: float, fixed: float | No
 
 
 def _best_squares(potential: Potential, radii: np.ndarray, level: np.ndarray, speed2: np.ndarray) -> np.ndarray:
-    r = radii[:, None]
-    R, z, step = r * np.sqrt(1 - SINES**2), r * SINES, STEP * r
-    shifts = np.array([[1, -1, 0, 0], [0, 0, 1, -1]])[..., None, None] * step
-    outward, upward = potential.gradient_at(R + shifts[0], z + shifts[1])
-    RR, Rz, zz = (outward[0] - outward[1], upward[0] - upward[1], upward[2] - upward[3]) / (2 * step)
-    moment = (z**2 - R**2) * Rz + 3 * z * outward.mean(axis=0) - 3 * R * upward.mean(axis=0) + R * z * (RR - zz)
+    r, cosines = radii[:, None], np.sqrt(1 - SINES**2)
+    R, z = r * cosines, r * SINES
+
+    def gradient(outwards: float, upwards: float) -> np.ndarray:
+        moved, latitude = r * (1 + outwards), np.arcsin(SINES) + upwards
+        return np.array(potential.gradient_at(moved * np.cos(latitude), moved * np.sin(latitude)))
+
+    (outward, upward), per_step = gradient(0, 0), 1 / (2 * STEP * r)
+    along, across = (
+        (gradient(STEP, 0) - gradient(-STEP, 0)) * per_step,
+        (gradient(0, STEP) - gradient(0, -STEP)) * per_step,
+    )
+    (RR, Rz), zz = cosines * along - SINES * across, SINES * along[1] + cosines * across[1]
+    moment = (z**2 - R**2) * Rz + 3 * z * outward - 3 * R * upward + R * z * (RR - zz)
 
     # Row k of the weights is for an orbit that turns at latitude k.
     weights = np.tril(np.ones((len(SINES),) * 2)) * np.gradient(SINES)

@@ -5,13 +5,14 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.interpolate import RectBivariateSpline
+from scipy.interpolate import BSpline, NdBSpline, make_interp_spline
 from scipy.special import roots_legendre
 
 from hpcgal.potentials.base import Pair, over
 from hpcgal.units import G
 
 RADII = 640  # a fixed count, so that the answer changes smoothly with the density's parameters
+DEGREE = 5  # of the spline in ln r and cos²θ
 STENCIL = np.arange(-2, 4)  # the nodes whose polynomial stands for the density between nodes 0 and 1
 
 
@@ -24,7 +25,7 @@ class Multipole:
     def __init__(self, density: Callable[..., np.ndarray], inner: float, outer: float, lmax: int) -> None:
         log_r, step = np.linspace(np.log(inner), np.log(outer), RADII, retstep=True)
         r = np.exp(log_r[0] + step * np.arange(STENCIL[0], RADII - 1 + STENCIL[-1]))[:, None]
-        cosine, projection, cosine2, legendre = _angular(lmax)
+        cosine, projection, legendre = _angular(lmax)
         sampled = 4 * np.pi * G * r**2 * density(r * np.sqrt(1 - cosine**2), r * cosine)
         source, l = sampled @ projection, np.arange(0, lmax + 1, 2)
 
@@ -35,22 +36,33 @@ class Multipole:
         terms = -(within + beyond) / (2 * l + 1)
 
         self._ends = log_r[0], log_r[-1]
-        self._spline = RectBivariateSpline(log_r, cosine2, terms @ legendre, kx=5, ky=5)
+        radial = make_interp_spline(log_r, terms, DEGREE)
+        self._spline = NdBSpline((radial.t, legendre.t), radial.c @ legendre.c.T, DEGREE)
         # Past either end, Φ tends to its limit as a power of r that keeps the force continuous.
         self._centre = terms[0, 0] - within[0, 0] / rise
         self._powers = rise, over(within[-1, 0], terms[-1, 0])
 
     def potential(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         _, log_r, cosine2, limit, _, factor = self._place(R, z)
-        return limit + factor * (self._spline.ev(log_r, cosine2) - limit)
+        return limit + factor * (self._at(log_r, cosine2) - limit)
 
     def gradient(self, R: np.ndarray, z: np.ndarray) -> Pair:
         r2, log_r, cosine2, limit, power, factor = self._place(R, z)
-        radial = self._spline.ev(log_r, cosine2, dx=1)
+        radial = self._at(log_r, cosine2, by_r=1)
         if power.any():
-            radial = np.where(power == 0, radial, power * (self._spline.ev(log_r, cosine2) - limit))
-        angular, scale = 2 * self._spline.ev(log_r, cosine2, dy=1), over(factor, r2)
+            radial = np.where(power == 0, radial, power * (self._at(log_r, cosine2) - limit))
+        angular, scale = 2 * self._at(log_r, cosine2, by_angle=1), over(factor, r2)
         return scale * R * (radial - angular * cosine2), scale * z * (radial + angular * (1 - cosine2))
+
+    def _at(self, log_r: np.ndarray, cosine2: np.ndarray, by_r: int = 0, by_angle: int = 0) -> np.ndarray:
+        """The spline, or a derivative. Tables ask for the same angles at each radius, which is ten times quicker."""
+        if log_r.size > DEGREE**3:
+            radii, angles = log_r.reshape(len(log_r), -1), cosine2.reshape(len(log_r), -1)
+            if np.abs(radii - radii[:, :1]).max() < 1e-14 and (np.abs(angles - angles[0]) <= 1e-14 * angles).all():
+                (radial, angular), values = self._spline.t, self._spline.c
+                along_rays = BSpline(angular, values, DEGREE, axis=1)(angles[0], by_angle)
+                return BSpline(radial, along_rays, DEGREE)(radii[:, 0], by_r).reshape(log_r.shape)
+        return self._spline(np.stack([log_r, cosine2], axis=-1), nu=(by_r, by_angle))
 
     def _place(self, R: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
         r2 = R * R + z * z
@@ -63,13 +75,13 @@ class Multipole:
 
 
 @cache
-def _angular(lmax: int) -> tuple[np.ndarray, ...]:
-    """Where to sample cos θ and the matrix from there to even orders; where to tabulate cos²θ and the matrix back."""
+def _angular(lmax: int) -> tuple[np.ndarray, np.ndarray, BSpline]:
+    """Where to sample cos θ and the matrix from there to even orders, and their polynomials as splines in cos²θ."""
     nodes, weights = roots_legendre(lmax + 8)
     cosine = (nodes + 1) / 2
     projection = (legvander(cosine, lmax) * (np.arange(lmax + 1) + 0.5) * weights[:, None])[:, ::2]
     tabulated = np.sin(np.linspace(0, np.pi / 2, lmax + 8))
-    return cosine, projection, tabulated**2, legvander(tabulated, lmax)[:, ::2].T
+    return cosine, projection, make_interp_spline(tabulated**2, legvander(tabulated, lmax)[:, ::2], DEGREE)
 
 
 def _slope(end: float, next_to_end: float, step: float, otherwise: float) -> float:
