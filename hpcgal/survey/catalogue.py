@@ -11,6 +11,7 @@ from hpcgal.runtime.ranks import Ranks
 MEASURED = {"parallax": "mas", "pmra": "mas/yr", "pmdec": "mas/yr", "radial_velocity": "km/s"}
 CORRELATED = (0, 1), (0, 2), (1, 2)  # pairs of MEASURED
 NO_IDENTIFIER = -1
+SHARP_PARALLAX = 0.1  # the relative error below which f changes little over a star's possible distances
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Catalogue:
     @property
     def exact(self) -> np.ndarray:
         return (self.errors == 0).all(axis=0)
+
+    @property
+    def placed(self) -> np.ndarray:
+        """Whether the parallax alone fixes the distance."""
+        return self.errors[0] < SHARP_PARALLAX * self.values[0]
 
     @classmethod
     def joined(cls, catalogues: list[Catalogue]) -> Catalogue:

@@ -39,13 +39,13 @@ class Histogram(NamedTuple):
         return float(np.abs(np.cumsum(self.data - self.model)).max() / max(self.model.sum(), 1))
 
 
-class Comparison(NamedTuple):
-    stars: dict[str, np.ndarray]  # this rank's, in the catalogue's order
-    histograms: dict[str, Histogram]
+def compare(
+    stars: Catalogue, likelihood: Likelihood, x: np.ndarray, seed: int
+) -> tuple[dict[str, np.ndarray], dict[str, Histogram]]:
+    """Collective. Columns for this rank's stars, and histograms of all.
 
-
-def compare(stars: Catalogue, likelihood: Likelihood, x: np.ndarray, seed: int) -> Comparison:
-    """Collective. A star counts by its chance of being in the discs, at one draw of its position and velocity."""
+    A star counts by its chance of being in the discs, at one draw of its position and velocity.
+    """
     samples, galaxy = likelihood.samples, likelihood.galaxy
     ranks, sun, terms = samples.ranks, samples.volume.survey.sun, likelihood.terms(x)
     values, shares = np.split(likelihood.space.values(x), [-len(OUTLIERS)])
@@ -68,7 +68,7 @@ def compare(stars: Catalogue, likelihood: Likelihood, x: np.ndarray, seed: int) 
     columns = dict(zip(("data_set", "row", "source_id"), stars.origin, strict=True)) | {"distance": distance[back]}
     for name, share, density in zip(OUTLIERS, shares, samples.outliers, strict=True):
         columns[f"{name}_probability"] = (share * density / terms.likelihood)[back]
-    return Comparison(columns, histograms)
+    return columns, histograms
 
 
 def _posteriors(likelihood: Likelihood, values: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

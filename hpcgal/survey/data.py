@@ -17,16 +17,20 @@ from hpcgal.survey.volume import Survey
 
 KINDS = dict(zip(MEASURED, ("parallax", "proper_motion", "proper_motion", "radial_velocity"), strict=True))
 CORRELATIONS = ["{}_{}_corr".format(*(list(MEASURED)[i] for i in pair)) for pair in CORRELATED]
-GAIA_MAG = "phot_g_mean_mag"
 LARGEST = 3e5  # no star has such a value in any of the measured units
 VAGUE_LIMIT = 0.05  # of the parallax at selection.distance_max
-COLUMNS = (
-    {name: Column("deg", required=False) for name in ("ra", "dec", "l", "b")}
-    | {name: Column("mag", required=False) for name in ("mag", GAIA_MAG)}
-    | {name + end: Column(unit, required=False) for name, unit in MEASURED.items() for end in ("", "_error")}
-    | {name: Column(required=False) for name in CORRELATIONS}
-    | {"source_id": Column(required=False, kind="label")}
-)
+UNITS = dict.fromkeys(("ra", "dec", "l", "b"), "deg") | {"mag": "mag"} | dict.fromkeys(CORRELATIONS, "")
+UNITS |= {name + end: unit for name, unit in MEASURED.items() for end in ("", "_error")}
+# The Gaia archive's name for the magnitude, and VizieR's for the columns of its copies of Gaia.
+ALIASES = {
+    "ra": "RA_ICRS", "dec": "DE_ICRS", "l": "GLON", "b": "GLAT", "mag": "phot_g_mean_mag Gmag",
+    "parallax": "Plx", "pmdec": "pmDE", "radial_velocity": "RV",
+    "parallax_error": "e_Plx", "pmra_error": "e_pmRA", "pmdec_error": "e_pmDE", "radial_velocity_error": "e_RV",
+    "parallax_pmra_corr": "PlxpmRAcor", "parallax_pmdec_corr": "PlxpmDEcor", "pmra_pmdec_corr": "pmRApmDEcor",
+}  # fmt: skip
+COLUMNS = {
+    name: Column(unit, required=False, aliases=tuple(ALIASES.get(name, "").split())) for name, unit in UNITS.items()
+} | {"source_id": Column(required=False, kind="label", aliases=("Source",))}
 
 
 @dataclass
@@ -52,6 +56,8 @@ def read_stars(data_sets: dict[str, DataSet], survey: Survey, ranks: Ranks) -> t
             counts = ", ".join(f"{count:,} {name}" for name, count in measured)
             filtered = f"; `where` left out {rows.filtered:,} rows" * bool(rows.filtered)
             census.lines.append(f"{rows.file.name}: {len(stars):,} stars, with {counts}{filtered}")
+            if renamed := [f"{theirs} as {ours}" for ours, theirs in rows.file_names.items() if theirs.lower() != ours]:
+                census.lines.append(f"{rows.file.name}: read {', '.join(renamed)}")
             census.used += len(stars)
             parts.append(stars)
         _refuse_repeats(np.concatenate([part.origin[2] for part in parts]), [data.file for data in data_sets.values()])
@@ -63,7 +69,7 @@ def read_stars(data_sets: dict[str, DataSet], survey: Survey, ranks: Ranks) -> t
 
 def _catalogue(rows: Rows, number: int, key: str, data: DataSet, census: Census) -> Catalogue:
     l, b = _positions(rows, key, data)
-    if "mag" not in rows and GAIA_MAG not in rows:
+    if "mag" not in rows:
         raise InputError(
             f'{rows.file}: has no column mag; name the apparent magnitude in [{key}.columns]: mag = "NAME"'
         )
@@ -77,7 +83,7 @@ def _catalogue(rows: Rows, number: int, key: str, data: DataSet, census: Census)
     determinant = 1 + 2 * correlations.prod(axis=0) - (correlations**2).sum(axis=0)
     rows.require(determinant > -1e-2, CORRELATIONS[-1], f"is impossible together with {' and '.join(CORRELATIONS[:2])}")
     origin = np.array([np.full(len(rows), number), rows.origins, _identifiers(rows, census)])
-    return Catalogue(l, b, rows["mag" if "mag" in rows else GAIA_MAG], values, errors, correlations, origin)
+    return Catalogue(l, b, rows["mag"], values, errors, correlations, origin)
 
 
 def _positions(rows: Rows, key: str, data: DataSet) -> tuple[np.ndarray, np.ndarray]:

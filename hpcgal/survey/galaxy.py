@@ -16,6 +16,8 @@ from hpcgal.survey.settings import Settings
 from hpcgal.survey.sky import Observer
 from hpcgal.survey.volume import Survey, VolumePoints
 
+ORDER = 5  # of the actions' quadrature, whose error is then far below the Stäckel approximation's
+
 
 def local_speed(potential: Potential, radius: float) -> float:
     speed = float(potential.circular_speed(radius))
@@ -38,7 +40,10 @@ class Galaxy:
     def __init__(self, potential: Potential, df: DistributionFunction, sun: Observer, device: Device) -> None:
         self.df, self.device, self.speed = df, device, local_speed(potential, sun.radius)
         self._boost = device.put(np.eye(6)[:, 4:5] * (self.speed - sun.speed), f32)
-        self._finder, self._circular = StaeckelActions(potential, device=device), CircularOrbits(potential, device)
+        self._finder, self._circular = (
+            StaeckelActions(potential, order=ORDER, device=device),
+            CircularOrbits(potential, device),
+        )
 
     def moved(self, xv: Array) -> Array:
         return xv + self._boost

@@ -29,6 +29,7 @@ HALO_DISPERSIONS = 150.0, 105.0, 95.0
 BAD_DISPERSIONS = {300.0: 0.8, 3000.0: 0.2}  # and the share of each
 SPOILT = "bad_parallax", "bad_velocity"  # stars of the discs with one measurement wrong, which may look ordinary
 OUTLIERS = "halo", "outlier", *SPOILT
+SHARES = [f"{name}_fraction" for name in OUTLIERS]
 
 
 class Place:

@@ -9,20 +9,19 @@ from hpcgal.inference.maximise import curvature, error_axes, ln_volume, maximise
 from hpcgal.inference.parameters import Parameter, Space, ln_prior
 from hpcgal.survey.distribution import DistributionFunction
 from hpcgal.survey.galaxy import Galaxy
-from hpcgal.survey.guess import OUTLIERS
+from hpcgal.survey.guess import SHARES
 from hpcgal.survey.samples import SETS, Batch, Samples
 from hpcgal.survey.settings import DistributionSection
 from hpcgal.survey.sightlines import HALVES
 
-LEAST_SHARE, MOST_SHARES = 1e-8, (0.45, 0.25, 0.14, 0.14)  # for each of OUTLIERS; together under 1
+LEAST_SHARE, MOST_SHARES = 1e-8, (0.45, 0.25, 0.14, 0.14)  # for each of SHARES; together under 1
 NOISE_GROUPS = 32  # of stars
 
 
 def parameter_space(df: DistributionFunction, section: DistributionSection) -> Space:
     """The distribution function's parameters, then the share of the catalogue in each outlier population."""
-    keys = [f"{name}_fraction" for name in OUTLIERS]
     shares = [
-        Parameter(key, getattr(section, key), LEAST_SHARE, most) for key, most in zip(keys, MOST_SHARES, strict=True)
+        Parameter(key, getattr(section, key), LEAST_SHARE, most) for key, most in zip(SHARES, MOST_SHARES, strict=True)
     ]
     names = [parameter.name for parameter in df.parameters + shares]
     if repeated := [name for name in names if names.count(name) > 1]:
@@ -74,6 +73,14 @@ class Likelihood:
             self._last = self._evaluate(x)
         return self._last
 
+    def df_values(self, x: np.ndarray) -> np.ndarray:
+        return self.space.values(x)[: -len(SHARES)]
+
+    def with_outliers(self, x: np.ndarray, discs: np.ndarray) -> np.ndarray:
+        """Each star's likelihood, from that which it has as a star of the discs."""
+        shares = self.space.values(x)[-len(SHARES) :]
+        return (1 - shares.sum()) * discs + sum(map(np.multiply, shares, self.samples.outliers)) + 1e-300
+
     def information(self, x: np.ndarray) -> np.ndarray:
         """The scatter of the stars' gradients, which is near to the curvature if the model fits."""
         scores, matrix = self.terms(x).scores, np.zeros((len(x), len(x)))
@@ -105,15 +112,14 @@ class Likelihood:
         return axes, 10 * axes @ tilts
 
     def _evaluate(self, x: np.ndarray) -> Terms:
-        samples = self.samples
-        values, shares = np.split(self.space.values(x), [-len(OUTLIERS)])
-        rows, halves = self._integrals(values)
+        samples, shares = self.samples, self.space.values(x)[-len(SHARES) :]
+        rows, halves = self._integrals(self.df_values(x))
         totals = self._ranks.total(rows)
         if not totals[0] > 0:
             raise InputError("df: is zero throughout the survey; check its values, and that the disc has L_z < 0")
         halves *= samples.volume_count / totals[0]
         discs, disc_share = halves[..., 0] + halves[..., 1], 1 - shares.sum()
-        likelihood = disc_share * discs[0] + sum(map(np.multiply, shares, samples.outliers)) + 1e-300
+        likelihood = self.with_outliers(x, discs[0])
         slopes = disc_share * (discs[1:] - np.outer(totals[1:] / totals[0], discs[0])), samples.outliers - discs[0]
         scores = np.vstack(slopes)[self.space.free] * self.space.slopes(x)[:, None] / likelihood
         value, gradient = float(self._ranks.total(np.log(likelihood))), self._ranks.total(scores)

@@ -1,21 +1,27 @@
 """Mock catalogues: independent stars from the settings' potential, distribution function and selection."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 from astropy.table import Table
 from scipy.special import ndtri
 
+from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.frames import dot, motion_axes, to_icrs
+from hpcgal.io.storage import partial_name, publish, writing
 from hpcgal.runtime.devices import Device
+from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey.catalogue import MEASURED
 from hpcgal.survey.distribution import distribution_function
 from hpcgal.survey.galaxy import Galaxy, survey_in
+from hpcgal.survey.samples import bytes_for
 from hpcgal.survey.settings import Settings
+from hpcgal.survey.sightlines import HALVES
 from hpcgal.survey.sky import Observer
 from hpcgal.survey.volume import DIMENSIONS, Volume, VolumePoints
 from hpcgal.units import KMS_PER_KPC_MASYR
@@ -23,6 +29,28 @@ from hpcgal.units import KMS_PER_KPC_MASYR
 BLOCK, PILOT_BLOCKS = 2**14, 4
 HEADROOM = 1.3  # above the pilot's largest weight, so that next to none is cut short
 MOST_CANDIDATES = 2e10
+BYTES_PER_ROW = 500  # on the root
+
+
+def saved_mock(settings: Settings, job: Job) -> Path:
+    """Collective. A resumed run keeps its mock, since another device might round its way to other stars."""
+    file, ranks, data, sampling = job.folder / "mock.fits", job.ranks, settings.data, settings.sampling
+    if ranks.on_root(file.exists):
+        return file
+    # `Samples` would refuse too, but only after the drawing, which takes long.
+    each = sampling.incomplete_points if data.ignore else HALVES if data.exact else sampling.star_points
+    own, on_root = len(ranks.share(settings.mock.count)), BYTES_PER_ROW * settings.mock.count
+    require_memory(ranks, max(bytes_for(own, own * each), on_root * ranks.is_root), "mock.count")
+
+    def save() -> None:
+        with writing(file):
+            table.write(partial_name(file), format="fits", overwrite=True)
+            publish(file)
+
+    with job.timed("mock"):
+        table = draw_mock(settings, ranks, job.device, job.reporter)
+        ranks.on_root(save)
+    return file
 
 
 def draw_mock(settings: Settings, ranks: Ranks, device: Device, reporter: Reporter) -> Table:

@@ -16,7 +16,7 @@ DEEPEST_ALONE, DEEPEST_JOINT = 12, 2.5
 def figures(result: Result) -> Drawings:
     yield partial(_stars, result)
     yield partial(_luminosity, result)
-    if result.diagnostics["scanned"]:
+    if result.diagnostics.get("scanned"):
         yield partial(_likelihood, result)
 
 
@@ -30,7 +30,7 @@ def _stars(result: Result) -> None:
     with figure(result.folder / "stars.png", 2, 4, (13, 6)) as axes:
         for panel, name in zip(axes.flat, result.diagnostics["histogram_gaps"], strict=True):
             _histogram(panel, result, name)
-        _legend(axes[0, 0])
+        legend_above(axes[0, 0])
 
 
 def _likelihood(result: Result) -> None:
@@ -44,22 +44,27 @@ def _likelihood(result: Result) -> None:
                 _ellipses(panel, result, column, row)
             else:
                 panel.set_axis_off()
-        _legend(axes[0, 0])
+        legend_above(axes[0, 0])
 
 
-def _legend(panel: Any) -> None:
-    panel.figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+def legend_above(panel: Any) -> None:
+    panel.figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=4)
 
 
-def _label(name: str, unit: str | None) -> str:
+def label(name: str, unit: str | None) -> str:
     return SYMBOLS.get(name, as_text(name)) + f" ({unit})" * bool(unit)
+
+
+def mark_truth(panel: Any, result: Result, name: str) -> None:
+    if name in result.diagnostics["truth"]:
+        panel.axvline(result.diagnostics["truth"][name], color="C3", ls="--", lw=1, label="Mock's truth")
 
 
 def _histogram(panel: Any, result: Result, name: str) -> None:
     edges, data, model = (result.arrays[f"histograms/{name}/{part}"] for part in ("edges", "data", "model"))
     panel.stairs(data, edges, fill=True, color="0.8", label="Catalogue")
     panel.stairs(model, edges, color="C3", label="Best model")
-    panel.set(xlabel=_label(name, result.units[f"histograms/{name}/edges"]), ylabel="Stars")
+    panel.set(xlabel=label(name, result.units[f"histograms/{name}/edges"]), ylabel="Stars")
 
 
 def draw_profile(panel: Any, result: Result, name: str) -> None:
@@ -74,22 +79,19 @@ def draw_profile(panel: Any, result: Result, name: str) -> None:
         tried = result.arrays["scan/ln_likelihood"] - diagnostics["ln_likelihood"]
         errors = result.arrays["scan/numerical_error"]
         panel.errorbar(result.arrays[f"scan/{name}"], tried, errors, fmt="k.", label="Tried ± numerical error")
-    if name in diagnostics["truth"]:
-        panel.axvline(diagnostics["truth"][name], color="C3", ls="--", lw=1, label="Mock's truth")
+    mark_truth(panel, result, name)
     shown, depth = np.flatnonzero(profile > -deepest), min(max(-1.1 * profile.min(), 1), deepest)
     left, right = grid[np.clip([shown[0] - 1, shown[-1] + 1], 0, len(grid) - 1)]
     margin = 0.03 * (right - left)
     panel.set(xlim=(left - margin, right + margin), ylim=(-depth, 0.06 * depth))
-    panel.set(xlabel=_label(name, estimate.unit), ylabel=r"$\Delta \ln \mathcal{L}$")
+    panel.set(xlabel=label(name, estimate.unit), ylabel=r"$\Delta \ln \mathcal{L}$")
 
 
 def _ellipses(panel: Any, result: Result, first: int, second: int) -> None:
     names = [result.diagnostics["scanned"][index] for index in (first, second)]
     centre = np.array([[result.estimates[name].value] for name in names])
-    covariance, angle = (
-        result.arrays["covariance"][np.ix_([first, second], [first, second])],
-        np.linspace(0, 6.284, 200),
-    )
+    covariance = result.arrays["covariance"][np.ix_([first, second], [first, second])]
+    angle = np.linspace(0, 2 * np.pi, 200)
     circle = np.linalg.cholesky(covariance) @ [np.cos(angle), np.sin(angle)]
     for share in (0.68, 0.95):
         panel.plot(*(centre + np.sqrt(-2 * np.log(1 - share)) * circle), "C0")
@@ -97,6 +99,6 @@ def _ellipses(panel: Any, result: Result, first: int, second: int) -> None:
     if set(names) <= set(truth := result.diagnostics["truth"]):
         panel.plot(*(truth[name] for name in names), "C3+", ms=12)
     (left, right), (bottom, top) = centre + 4 * np.sqrt(np.diag(covariance))[:, None] * [-1, 1]
-    labels = [_label(name, result.estimates[name].unit) for name in names]
+    labels = [label(name, result.estimates[name].unit) for name in names]
     panel.set(xlabel=labels[0], ylabel=labels[1], xlim=(left, right), ylim=(bottom, top))
     panel.set_title("68% and 95% ellipses; dots were tried")

@@ -18,6 +18,7 @@ from hpcgal.survey.volume import SobolSet, Survey, Volume
 
 SETS = 8  # independent sets of points for the normalisation, whose scatter shows the noise
 ROW = 256  # of those points, summed in float32 by one rank
+FEWEST_POINTS = 8  # for a star with errors
 DRAWN_TOGETHER = 2**14  # points whose arrays stay in the CPU's cache
 CPU_BATCH, GPU_BATCH = 2**15, 2**24
 BYTES_PER_POINT, BYTES_PER_STAR = 44, 900
@@ -68,9 +69,10 @@ class Samples:
         self.ranks, self.star_count, first = ranks, ranks.count(len(stars)), ranks.count_before(len(stars))
         self.numbers = range(first, first + len(stars))
         incomplete = np.isnan(stars.values).any(axis=0)
-        self.volume_count = sampling.volume_count(self.star_count, ranks.count(incomplete.sum()))
+        self.volume_count = sampling.volume_count(self.star_count, ranks.count(np.sum(incomplete & ~stars.placed)))
         rows = ranks.share(self.volume_count // ROW)
-        counts = np.select([stars.exact, incomplete], [HALVES, sampling.incomplete_points], sampling.star_points)
+        counts = np.where(incomplete, sampling.incomplete_points, sampling.star_points)
+        counts = np.select([stars.exact, stars.placed], [HALVES, np.maximum(counts // 4 * 2, FEWEST_POINTS)], counts)
         own_points = int(counts.sum())
         self.point_count = ranks.count(own_points) + self.volume_count
         need = bytes_for(len(stars), own_points + len(rows) * ROW)
@@ -114,5 +116,5 @@ class Samples:
                 scales.append(points.ln_scale)
                 outliers.append(points.outliers)
             batcher.flush()
-        self.star_batches, self.outliers = batcher.batches, np.hstack(outliers)
-        self.ln_scale = float(self.ranks.total(np.hstack(scales)))
+        self.star_batches, self.outliers, self.ln_scales = batcher.batches, np.hstack(outliers), np.hstack(scales)
+        self.ln_scale = float(self.ranks.total(self.ln_scales))

@@ -215,17 +215,20 @@ class DistributionSection(Section):
 
 
 class Sampling(Section):
-    star_points: PointCount = Field(default=32, description="Sample points for each star with all four measurements")
-    incomplete_points: PointCount = Field(default=128, description="Sample points for each other star")
+    star_points: PointCount = Field(
+        default=32, description="For each star with all four measurements; half as many if its parallax is known to 10%"
+    )
+    incomplete_points: PointCount = Field(default=128, description="The same, for each other star")
     volume_points: Annotated[Count, Field(ge=2**12, le=2**33)] | None = Field(
         default=None,
         description="For the normalisation; rounded up to a power of two. "
-        "By default 5,000 √N, four times that for incomplete stars, and at least 2¹⁷",
+        "By default 5,000 √N, four times that for incomplete stars "
+        "without such a parallax, and at least 2¹⁷",
     )
 
-    def volume_count(self, stars: int, incomplete: int) -> int:
-        """A power of two. Incomplete stars constrain the model less, so the same noise moves their fit further."""
-        return 2 ** math.ceil(math.log2(self.volume_points or max(5e3 * math.sqrt(stars + 15 * incomplete), 2**17)))
+    def volume_count(self, stars: int, vague: int) -> int:
+        """A power of two. Vague stars constrain the model less, so the same noise moves their fit further."""
+        return 2 ** math.ceil(math.log2(self.volume_points or max(5e3 * math.sqrt(stars + 15 * vague), 2**17)))
 
 
 def _grids(scan: Any) -> Any:

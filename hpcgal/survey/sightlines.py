@@ -27,7 +27,7 @@ REACH = 6  # parallax errors
 SHARP = 8.0  # km/s; f changes little within a smaller error
 BAD_PARALLAX = 3.0  # mas; the half-width of a Cauchy distribution
 BAD_ERRORS = {(0, 0, 0, 60.0): 0.7, (0, 10.0, 10.0, 0): 0.3}  # added to those of MEASURED, and the share of each
-TEMPER = 0.7  # widens the guess at a star's distance
+TEMPER = 0.7  # widens the guess at a star's distance, unless its parallax fixes that
 
 
 class StarPoints(NamedTuple):
@@ -92,12 +92,13 @@ class Sightlines:
         outliers = np.trapezoid(np.exp(np.array(ln_outliers) - ln_scale[:, None]), nodes)
         spoilt = self._ln_spoilt() if count > HALVES else np.full((2, len(ln_scale)), -np.inf)
         outliers = np.vstack([outliers, np.exp(np.minimum(spoilt - ln_scale, 300))])
-        guide = Tabulated(np.exp(TEMPER * (ln_discs - ln_discs.max(axis=1, keepdims=True))))
+        placed = self._stars.placed[:, None]
+        guide = Tabulated(np.exp(np.where(placed, 1, TEMPER) * (ln_discs - ln_discs.max(axis=1, keepdims=True))))
 
-        u = lattice(count // HALVES, IMPORTANCE)[:, None, None] + shifts.reshape(-1, HALVES, len(ln_scale), 1).swapaxes(
-            1, 2
-        )
-        u = np.clip(u - np.floor(u), 1e-12, 1 - 1e-12).reshape(len(IMPORTANCE), -1, count)
+        shifts = shifts.reshape(-1, HALVES, len(ln_scale), 1).swapaxes(1, 2)
+        u = (lattice(count // HALVES, IMPORTANCE)[:, None, None] + shifts).reshape(len(IMPORTANCE), -1, count)
+        u = np.clip(u - np.floor(u), 1e-12, 1 - 1e-12)
+        u[0] = np.where(placed, _folded(u[0]), u[0])
         share, density = guide.draw(np.arange(len(ln_scale))[:, None], u[0])
         distance = self._near * np.exp(self._depth * share)
         ln_weight = self._ln_distance_factor(distance) - np.log(np.where(self._pinned, 1, density) * count)
@@ -187,7 +188,7 @@ class Sightlines:
         """A sharp measurement is sampled by its own Gaussian; otherwise the guess helps, and the point is weighted."""
         measured = self._measured[index]
         sharp = measured & (error < SHARP)
-        by_error = seen + error * ndtri(u) if sharp.any() else 0 * u
+        by_error = seen + error * ndtri(_folded(u)) if sharp.any() else 0 * u
         if sharp.all():
             return by_error, 0
         mean, variance = along(place.blend(), place.cylindrical(self._axes[index]))
@@ -197,6 +198,11 @@ class Sightlines:
         speed = mean + trust * (seen - mean) + width * deviate
         ln_room = np.log(width * room) + measured * ln_gaussian(speed - seen, error_variance)
         return np.where(sharp, by_error, speed), np.where(sharp, 0, ln_room)
+
+
+def _folded(u: np.ndarray) -> np.ndarray:
+    """Pairs a lattice's points about the middle, so that they integrate a slope exactly."""
+    return np.maximum(np.abs(2 * u - 1), 1e-12)
 
 
 def _ln_integral(ln_values: np.ndarray) -> np.ndarray:

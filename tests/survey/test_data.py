@@ -33,6 +33,17 @@ def test_zero_and_negative_parallaxes_are_measurements_and_nan_is_missing(csv):
     assert "4 stars, with 3 parallax, 4 pmra" in census.lines[0]
 
 
+def test_viziers_names_for_gaias_columns_need_no_mapping(csv):
+    ours = {"pmra_pmdec_corr": 0.3, "parallax_pmra_corr": 0.2, "parallax_pmdec_corr": -0.1, "source_id": [4, 3, 2, 1]}
+    expected = read(file := csv(**ours))[0]
+    header = "GLON,GLAT,Gmag,Plx,pmRA,pmDE,RV,e_Plx,e_pmRA,e_pmDE,e_RV,pmRApmDEcor,PlxpmRAcor,PlxpmDEcor,Source"
+    file.write_text(header + "\n" + file.read_text().split("\n", 1)[1])
+    found, census = read(file)
+    for name in ("l", "b", "mag", "values", "errors", "correlations", "origin"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+    assert "Plx as parallax" in census.lines[1]
+
+
 def test_masked_values_stay_hidden_when_units_are_converted(tmp_path):
     table = Table({name: [float(value)] * 4 for name, value in STAR.items()})
     table["radial_velocity"] = MaskedColumn([110e3, 112e3, 108e3, 1e20], mask=[0, 0, 0, 1], unit="m/s")

@@ -23,8 +23,8 @@ from hpcgal.survey import Settings, mock_table
 from hpcgal.survey.catalogue import MEASURED
 from hpcgal.survey.distribution import distribution_function
 from hpcgal.survey.galaxy import Galaxy
+from hpcgal.survey.guess import SHARES
 from hpcgal.survey.likelihood import Likelihood, parameter_space
-from hpcgal.survey.report import SHARES
 from hpcgal.survey.samples import Samples
 from hpcgal.survey.scan import Trials, scan
 from hpcgal.survey.volume import SobolSet, Volume
@@ -361,6 +361,6 @@ def test_a_run_too_large_for_memory_is_refused(fit, monkeypatch):
     monkeypatch.setattr("hpcgal.survey.samples.BYTES_PER_POINT", 10**6)
     with pytest.raises(hpcgal.InputError, match=r"\[sampling\]: the run needs"):
         fit(small_mock(), sampling={"volume_points": 2**33})
-    monkeypatch.delattr("hpcgal.survey.scan.draw_mock")
+    monkeypatch.delattr("hpcgal.survey.mock.draw_mock")
     with pytest.raises(hpcgal.InputError, match=r"mock\.count: the run needs"):
         fit(mock={"count": 10**8})

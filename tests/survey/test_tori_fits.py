@@ -2,22 +2,19 @@
 
 import json
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import hpcgal
 from hpcgal import InputError, survey
-from hpcgal.io.checkpoints import write_checkpoint
-from hpcgal.runtime.ranks import Ranks
-from hpcgal.survey.report import SHARES
+from hpcgal.survey.guess import SHARES
 from hpcgal.survey.tori.posterior import draw_posterior
 from tests.survey.common import QUICK, one_disc
 
 # Large errors, so that a small library gives every star many tori.
 ERRORS = {"proper_motion_error": 2, "radial_velocity_error": 12}
-ROUGH = {"tolerance": 1e-2, "step": 0.1, "visibility_points": 256}
+ROUGH = {"tolerance": 1e-2, "visibility_points": 256}
 BASE = {"potential": QUICK, "sampling": {"volume_points": 2**17}, "mock": {"count": 800} | ERRORS}
 TINY = BASE | {"mock": {"count": 120} | ERRORS, "tori": ROUGH | {"count": 320, "draws": 0}}
 
@@ -174,7 +171,6 @@ def test_a_stopped_table_resumes_on_other_ranks_to_the_same_result(tiny, tmp_pat
         with pytest.raises(hpcgal.Stopped):
             survey.run(TINY | {"checkpoint": {"wall_time": 0}}, tmp_path, resume=True)
     (tmp_path / "checkpoints").mkdir()  # which fails if any were stored
-    write_checkpoint(Ranks(), tmp_path / "checkpoints/tables-000003.h5", {})  # as earlier releases did
     first, second, _ = sorted(tmp_path.glob("tables/*.h5"))
     second.write_bytes(second.read_bytes()[:-500])
     written = first.stat().st_mtime_ns
@@ -211,13 +207,13 @@ def test_what_tori_cannot_do_is_refused(sections, message, tmp_path):
 def test_the_draws_follow_a_posterior_with_upper_limits():
     """Four coordinates are logarithms of exponential deviates, and the first leans on the last."""
 
-    def likelihood(x):
-        return np.sum(x[1:] - np.exp(x[1:])) - (x[0] - x[4] / 2) ** 2 / 2, None
+    def height(x):
+        return np.sum(x[1:] - np.exp(x[1:])) - (x[0] - x[4] / 2) ** 2 / 2
 
-    likelihood.space, axes = SimpleNamespace(values=np.copy), np.eye(5)
+    axes = np.eye(5)
     axes[0, 4] = 0.5
-    draws = draw_posterior(likelihood, np.zeros(5), axes, 4000, seed=1)
-    assert 1 / np.sum(draws.weights**2) > 0.7 * 4000
-    mean = draws.weights @ draws.values
+    draws, weights = draw_posterior(height, np.zeros(5), axes, 4000, seed=1)
+    assert 1 / np.sum(weights**2) > 0.7 * 4000
+    mean = weights @ draws
     assert mean == pytest.approx(-np.euler_gamma * np.array([0.5, 1, 1, 1, 1]), abs=2.5 * 1.3 / np.sqrt(0.7 * 4000))
-    assert draws.weights @ (draws.values - mean)[:, 1:] ** 2 == pytest.approx([np.pi**2 / 6] * 4, rel=0.1)
+    assert weights @ (draws - mean)[:, 1:] ** 2 == pytest.approx([np.pi**2 / 6] * 4, rel=0.1)

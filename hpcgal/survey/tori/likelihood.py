@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import xlogy
 
 from hpcgal.inference.maximise import maximise
+from hpcgal.inference.parameters import ln_prior
 from hpcgal.potentials import Potential
 from hpcgal.runtime.devices import CPU
 from hpcgal.survey.distribution import CircularOrbits
-from hpcgal.survey.guess import OUTLIERS
 from hpcgal.survey.kernels import f32
 from hpcgal.survey.likelihood import Fit, Likelihood, Terms
 from hpcgal.survey.sightlines import HALVES
@@ -21,12 +21,10 @@ class TableLikelihood(Likelihood):
     """Collective. Stars whose N_eff at the start is below `least_n_eff` are `borrowed` from the Stäckel route.
 
     The logarithm of a sum over a few tori is biased, and a star with none would pass for an outlier.
-    `ln_scales` is in the catalogue's order, and `borrowed` in that of `Terms`.
+    `borrowed` is in the order of `Terms`.
     """
 
-    def __init__(
-        self, blocks: list[Block], potential: Potential, staeckel: Likelihood, ln_scales: np.ndarray, least_n_eff: float
-    ) -> None:
+    def __init__(self, blocks: list[Block], potential: Potential, staeckel: Likelihood, least_n_eff: float) -> None:
         self.blocks, self.staeckel, self.samples, self.space = blocks, staeckel, staeckel.samples, staeckel.space
         self._df, self._ranks = staeckel.galaxy.df, self.samples.ranks
         actions, ln_density, halves = (
@@ -38,7 +36,7 @@ class TableLikelihood(Likelihood):
         )
         sizes = [len(block.actions) for block in blocks]
         self._splits, self._group = np.cumsum(sizes[:-1]), np.repeat(np.arange(len(blocks)) % GROUPS, sizes)
-        self.visibility, self._per_scale = halves.mean(axis=1, dtype=float), np.exp(-ln_scales)
+        self.visibility, self._per_scale = halves.mean(axis=1, dtype=float), np.exp(-self.samples.ln_scales)
         share = self._ranks.share(len(actions))
         self._mine = slice(share.start, share.stop)
         self._last = None
@@ -50,8 +48,15 @@ class TableLikelihood(Likelihood):
         weights = self._df.sums(CPU, self._orbits, values, 1) * (self.visibility > 0)
         return weights / max(weights[0].max(), 1e-300)
 
-    def df_values(self, x: np.ndarray) -> np.ndarray:
-        return self.space.values(x)[: -len(OUTLIERS)]
+    def height(self, x: np.ndarray) -> float:
+        """What a call gives, without the gradient, which would take most of the time."""
+        weights = self.weights(self.df_values(x))[:1]
+        discs = self._by_group(weights, 1)[0, :, 0] / self._ranks.total((weights[0] * self.visibility)[self._mine])
+        lent = self.staeckel.terms(x).likelihood
+        return (
+            float(self._ranks.total(np.log(np.where(self.borrowed, lent, self.with_outliers(x, discs)))))
+            + ln_prior(x)[0]
+        )
 
     def fit(self, start: np.ndarray, marginalise: bool) -> Fit:
         """Unlike the Stäckel route's, its noise can be large, so no bias is taken out by a small-noise formula."""
@@ -64,11 +69,10 @@ class TableLikelihood(Likelihood):
         others = 1 - np.eye(GROUPS)
         stars, seen = self._by_group(weights, GROUPS)[0], self._seen_by_group(weights[0])
         discs = (stars[:, None] * others).sum(axis=2) / np.maximum(others @ seen, 1e-300)
-        shares = self.space.values(x)[-len(OUTLIERS) :]
-        mixtures = (1 - shares.sum()) * discs.T + sum(map(np.multiply, shares, self.samples.outliers))
+        mixtures = self.with_outliers(x, discs.T)
         # A star that loses its only tori would be borrowed.
         known = np.where(discs.T > 0, mixtures, self.staeckel.terms(x).likelihood if self._borrows else mixtures)
-        values = self._ranks.total(np.log(known + 1e-300) * ~self.borrowed)
+        values = self._ranks.total(np.log(known) * ~self.borrowed)
         lent = self.staeckel.noise(x) * np.sqrt(self._ranks.mean(self.borrowed.astype(float)))
         return np.append((values - values.mean()) * np.sqrt(1 - 1 / GROUPS), lent)
 
@@ -109,4 +113,4 @@ class TableLikelihood(Likelihood):
         columns = np.split(np.ascontiguousarray(weights.T, f32), self._splits)
         for number, (block, own) in enumerate(zip(self.blocks, columns, strict=True)):
             sums[number % groups] += block.losi @ own
-        return np.ascontiguousarray((sums.T * self._per_scale[:, None])[:, self.samples.order])
+        return np.ascontiguousarray(sums.T[:, self.samples.order]) * self._per_scale[:, None]

@@ -9,17 +9,16 @@ from hpcgal.potentials import Potential
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey.catalogue import Catalogue
-from hpcgal.survey.settings import Settings
+from hpcgal.survey.problem import Problem
 from hpcgal.survey.volume import Survey
 
 UNSTORED = {"tori": {"file", "least_n_eff", "draws"}, "selection": {"function"}, "sun": set()}
 POTENTIAL_SAMPLES, SELECTION_SAMPLES, GROUPS = 32, 2**16, 16
 
 
-def made_from(
-    settings: Settings, stars: Catalogue, survey: Survey, potentials: list[Potential], ranks: Ranks
-) -> dict[str, Any]:
+def made_from(problem: Problem, potentials: list[Potential]) -> dict[str, Any]:
     """Collective."""
+    settings, stars, survey, ranks = problem.settings, problem.stars, problem.survey, problem.job.ranks
     keys = {
         f"{section}.{key}": value
         for section, unstored in UNSTORED.items()

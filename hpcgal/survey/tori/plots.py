@@ -1,54 +1,55 @@
 """The torus route's figures: how well tori cover the stars, the posterior, and a panel of the paper's Figure 7."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hpcgal.io.figures import as_text, figure
+from hpcgal.io.figures import figure
 from hpcgal.io.results import Drawings, Result
-from hpcgal.survey.report import SHARES
+from hpcgal.survey.guess import SHARES
+from hpcgal.survey.plots import label, legend_above, mark_truth
 
 MOST_DOTS = 10_000
 
 
 def figures(result: Result) -> Drawings:
-    return [lambda: _draw(result)]
-
-
-def _draw(result: Result) -> None:
-    with figure(result.folder / "coverage.png", 1, 2, (10, 3.8)) as axes:
-        _coverage(axes[0, 0], axes[0, 1], result)
     fitted = dict.fromkeys(name.removeprefix("df_") for name in result.estimates if name not in SHARES)
     if names := [name for name in fitted if f"posterior/{name}" in result.arrays]:
-        rows = math.ceil(len(names) / 3)
-        with figure(result.folder / "posterior.png", rows, 3, (10, 0.5 + 2.3 * rows)) as axes:
-            for panel, name in zip(axes.flat, names, strict=False):
-                _marginal(panel, result, name)
-            for panel in axes.flat[len(names) :]:
-                panel.set_axis_off()
-            axes[0, 0].figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+        yield partial(_posterior, result, names)
+    yield partial(_coverage, result)
     if "tori_scan" in result.diagnostics:
-        with figure(result.folder / "likelihood.png", 1, 1, (5.5, 4)) as axes:
-            draw_scan(axes[0, 0], result)
-            axes[0, 0].legend()
+        yield partial(_scan, result)
 
 
-def _label(result: Result, group: str, name: str) -> str:
-    unit = result.units[f"{group}/{name}"]
-    return as_text(name) + f" ({unit})" * bool(unit)
+def _posterior(result: Result, names: list[str]) -> None:
+    rows = math.ceil(len(names) / 3)
+    with figure(result.folder / "posterior.png", rows, 3, (10, 0.5 + 2.3 * rows)) as axes:
+        for panel, name in zip(axes.flat, names, strict=False):
+            _marginal(panel, result, name)
+        for panel in axes.flat[len(names) :]:
+            panel.set_axis_off()
+        legend_above(axes[0, 0])
 
 
-def _coverage(left: Any, right: Any, result: Result) -> None:
+def _coverage(result: Result) -> None:
     n_eff, ratio = result.arrays["stars/n_eff"], result.arrays["stars/ln_ratio"]
     reached, edges = n_eff > 0, np.geomspace(0.99, max(n_eff.max(), 10), 40)
-    left.hist(n_eff[reached], edges, color="0.7")
-    left.set(xscale="log", xlabel=r"$N_\mathrm{eff}$", ylabel="Stars")
-    left.set_title(f"No torus reaches {np.sum(~reached):,} of {len(n_eff):,} stars")
-    right.plot(n_eff[reached][:MOST_DOTS], ratio[reached][:MOST_DOTS], "k.", ms=1.5, alpha=0.4)
-    right.plot(edges, np.outer(edges**-0.5, [1, -1]), "C3")
-    right.set(xscale="log", xlabel=r"$N_\mathrm{eff}$", ylabel=r"$\ln \mathcal{L}_*$, tori − Stäckel", ylim=(-2.5, 2.5))
-    right.set_title(r"The lines are $\pm N_\mathrm{eff}^{-1/2}$")
+    with figure(result.folder / "coverage.png", 1, 2, (10, 3.8), sharex=True) as ((left, right),):
+        left.hist(n_eff[reached], edges, color="0.7")
+        left.set(xscale="log", xlabel=r"$N_\mathrm{eff}$", ylabel="Stars")
+        left.set_title(f"No torus reaches {np.sum(~reached):,} of {len(n_eff):,} stars")
+        right.plot(n_eff[reached][:MOST_DOTS], ratio[reached][:MOST_DOTS], "k.", ms=1.5, alpha=0.4)
+        right.plot(edges, np.outer(edges**-0.5, [1, -1]), "C3")
+        right.set(xlabel=r"$N_\mathrm{eff}$", ylabel=r"$\ln \mathcal{L}_*$, tori − Stäckel", ylim=(-2.5, 2.5))
+        right.set_title(r"The lines are $\pm N_\mathrm{eff}^{-1/2}$")
+
+
+def _scan(result: Result) -> None:
+    with figure(result.folder / "likelihood.png", 1, 1, (5.5, 4)) as axes:
+        draw_scan(axes[0, 0], result)
+        axes[0, 0].legend()
 
 
 def _marginal(panel: Any, result: Result, name: str) -> None:
@@ -60,9 +61,8 @@ def _marginal(panel: Any, result: Result, name: str) -> None:
     panel.stairs(np.histogram(values, edges, weights=weights)[0], edges, color="k", label="Weighted draws")
     panel.axvspan(estimate.low, estimate.high, color="C0", alpha=0.2, lw=0, label="68% interval")
     panel.axvline(result.arrays[f"staeckel/{name}"], color="C2", lw=1, label="Stäckel route")
-    if truth := result.diagnostics["truth"].get(name):
-        panel.axvline(truth, color="C3", ls="--", lw=1, label="Mock's truth")
-    panel.set(xlabel=_label(result, "posterior", name), xscale="log" if is_wide else "linear", yticks=[])
+    mark_truth(panel, result, name)
+    panel.set(xlabel=label(name, estimate.unit), xscale="log" if is_wide else "linear", yticks=[])
     if not is_wide:
         panel.locator_params("x", nbins=5)
 
@@ -75,6 +75,5 @@ def draw_scan(panel: Any, result: Result) -> None:
     )
     panel.errorbar(grid, values - values.max(), errors, fmt="ko", capsize=3, label="Tori ± numerical error")
     panel.plot(grid, others - others.max(), "C2.-", label="Stäckel route")
-    if name in result.diagnostics["truth"]:
-        panel.axvline(result.diagnostics["truth"][name], color="C3", ls="--", lw=1, label="Mock's truth")
-    panel.set(xlabel=_label(result, "scan", name), ylabel=r"$\Delta \ln \mathcal{L}$")
+    mark_truth(panel, result, name)
+    panel.set(xlabel=label(name, result.estimates[name].unit), ylabel=r"$\Delta \ln \mathcal{L}$")

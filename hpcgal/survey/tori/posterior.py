@@ -1,6 +1,6 @@
 """Weighted draws from the posterior of the distribution function, by importance sampling around its peak."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import softmax
@@ -8,30 +8,26 @@ from scipy.stats import t
 
 from hpcgal.runtime.random import uniform
 from hpcgal.survey.draws import Tabulated
-from hpcgal.survey.likelihood import Likelihood
 
 DEGREES = 6  # of freedom; long tails bound the weights
 NODES, TAIL = 13, 0.01  # along an axis, even in Student's quantiles
 UNSHAPED = 0.1  # the share of plain Student draws, for where the parameters are not independent
 
 
-class Draws(NamedTuple):
-    values: np.ndarray  # a row for each draw
-    weights: np.ndarray
-
-
-def draw_posterior(likelihood: Likelihood, peak: np.ndarray, axes: np.ndarray, count: int, seed: int) -> Draws:
-    """Collective. The columns of `axes` are one standard error long.
+def draw_posterior(
+    height: Callable[[np.ndarray], float], peak: np.ndarray, axes: np.ndarray, count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of points, and their weights. `height` is ln posterior, and each column of `axes` one standard error long.
 
     An outlier share that is only an upper limit is far from Gaussian. So each parameter gets an axis that moves none
     after it, and the draws follow the posterior's own shape along that axis.
     """
     axes = np.linalg.cholesky((axes @ axes.T)[::-1, ::-1])[::-1, ::-1]
     nodes = t.ppf(np.linspace(0, 1, NODES).clip(TAIL, 1 - TAIL), DEGREES)
-    along = np.array([[likelihood(peak + node * axis)[0] for node in nodes] for axis in axes.T])
+    along = np.array([[height(peak + node * axis) for node in nodes] for axis in axes.T])
     shapes = Tabulated(softmax(along - t.logpdf(nodes, DEGREES), axis=1) + UNSHAPED / NODES)
     shares, density = shapes.draw(np.arange(len(peak))[:, None], uniform(seed, "posterior", range(count), len(peak)))
     deviates = t.ppf(shares, DEGREES)
     points = peak + (axes @ deviates).T
-    weights = softmax([likelihood(x)[0] for x in points] - (t.logpdf(deviates, DEGREES) + np.log(density)).sum(axis=0))
-    return Draws(np.array([likelihood.space.values(x) for x in points]), weights)
+    weights = softmax([height(x) for x in points] - (t.logpdf(deviates, DEGREES) + np.log(density)).sum(axis=0))
+    return points, weights

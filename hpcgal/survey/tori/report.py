@@ -1,21 +1,17 @@
 """What the torus route adds to a result: how well tori cover the stars, the library, the posterior and the scan."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from hpcgal.app.potential_settings import unit_of
 from hpcgal.inference.parameters import Space
 from hpcgal.io.parallel import Slices
-from hpcgal.io.results import Estimate, Result
+from hpcgal.io.results import Estimate
 from hpcgal.survey.catalogue import Catalogue
+from hpcgal.survey.findings import Findings
+from hpcgal.survey.guess import SHARES
 from hpcgal.survey.likelihood import Fit
-from hpcgal.survey.report import SHARES, Findings
 from hpcgal.survey.tori.likelihood import TableLikelihood
-from hpcgal.survey.tori.posterior import Draws
 from hpcgal.survey.tori.settings import ToriSection
-from hpcgal.survey.tori.stored import Store
 
 FEW_TORI = 3  # as N_eff
 N_EFF_EDGES = np.geomspace(1, 1e8, 801)
@@ -26,22 +22,7 @@ MANY_DROPPED, MANY_LOST, ROUGH_VISIBILITY = 2e-3, 1e-4, 0.1
 SURE = 2.5  # numerical errors
 
 
-def add_noise(found: Findings, space: Space, x: np.ndarray, axes: np.ndarray, shifts: np.ndarray) -> None:
-    """`axes` and `shifts` are from `Likelihood.uncertainty`."""
-    free = [parameter for parameter, is_free in zip(space.parameters, space.free, strict=True) if is_free]
-    statistical, numerical, noisy = np.linalg.norm(axes, axis=1), np.linalg.norm(shifts, axis=1), []
-    for parameter, error, share in zip(free, numerical * space.slopes(x), numerical / statistical, strict=True):
-        found.numerical_errors[parameter.name] = error
-        if share > 1 and parameter.name not in SHARES:
-            noisy.append(f"{parameter.name} ({share:.1f} times)")
-    if noisy:
-        found.warn(
-            f"the numerical error, which the intervals include, is above the statistical one for {', '.join(noisy)}; "
-            "raise tori.count"
-        )
-
-
-def add_stars(found: Findings, likelihood: TableLikelihood, x: np.ndarray, stars: Catalogue) -> dict[str, Any]:
+def add_stars(found: Findings, likelihood: TableLikelihood, x: np.ndarray, stars: Catalogue) -> None:
     """Collective."""
     ranks, count, back = likelihood.samples.ranks, likelihood.samples.star_count, np.argsort(likelihood.samples.order)
     (n_eff, tori), borrowed = likelihood.effective_tori(x), likelihood.borrowed[back]
@@ -62,12 +43,13 @@ def add_stars(found: Findings, likelihood: TableLikelihood, x: np.ndarray, stars
     if lent > count / 2:
         found.warn(f"Stäckel actions, not tori, serve {lent / count:.0%} of the stars; raise tori.count")
     if weak > MANY_WEAK * count:
+        found.faults.append("too few tori")
         found.warn(
             f"{weak:,} stars are fitted with N_eff below {FEW_TORI}, which biases the estimates; "
             "raise tori.least_n_eff or tori.count"
         )
     below = ranks.sum(np.bincount(np.digitize(n_eff, N_EFF_EDGES), minlength=len(N_EFF_EDGES) + 1)).cumsum()
-    return {
+    found.diagnostics |= {
         "too_few_tori": weak > MANY_WEAK * count,
         "stars_unreached": missed,
         "stars_by_staeckel": lent,
@@ -75,10 +57,8 @@ def add_stars(found: Findings, likelihood: TableLikelihood, x: np.ndarray, stars
     }
 
 
-def add_library(
-    found: Findings, likelihood: TableLikelihood, x: np.ndarray, section: ToriSection, store: Store, number: int
-) -> dict[str, Any]:
-    """Collective. `number` is the potential's."""
+def add_library(found: Findings, likelihood: TableLikelihood, x: np.ndarray, section: ToriSection, size: int) -> None:
+    """Collective. `size` is the table's, in bytes."""
     blocks, ranks = likelihood.blocks, likelihood.samples.ranks
     error, halves = (np.concatenate([getattr(block, name) for block in blocks]) for name in ("error", "visibility"))
     weights = likelihood.weights(likelihood.df_values(x))[0]
@@ -96,8 +76,7 @@ def add_library(
         )
     if roughness > ROUGH_VISIBILITY:
         found.warn(f"the tori's visibilities are uncertain by {roughness:.0%}; raise tori.visibility_points")
-    size = ranks.on_root(lambda: sum(store.file(number, block).stat().st_size for block in range(len(blocks))))
-    return {
+    found.diagnostics |= {
         "tori": len(error),
         "tori_inexact": int(np.sum(error > section.tolerance)),
         "tori_dropped": dropped,
@@ -125,16 +104,17 @@ def add_check(found: Findings, space: Space, best: Fit, check: Fit, axes: np.nda
         )
 
 
-def add_draws(found: Findings, draws: Draws, space: Space) -> None:
-    for parameter, values, is_free in zip(space.parameters, draws.values.T, space.free, strict=True):
+def add_draws(found: Findings, space: Space, points: np.ndarray, weights: np.ndarray) -> None:
+    draws = np.transpose([space.values(x) for x in points])
+    for parameter, values, is_free in zip(space.parameters, draws, space.free, strict=True):
         if is_free:
             found.store(f"posterior/{parameter.name}", values, parameter.unit)
-    found.store("posterior_weights", draws.weights)
-    if (effective := 1 / np.sum(draws.weights**2)) < FEW_DRAWS:
+    found.store("posterior_weights", weights)
+    if (effective := 1 / np.sum(weights**2)) < FEW_DRAWS:
         found.warn(f"the posterior's draws are worth only {effective:.0f} of equal weight; raise tori.draws")
 
 
-def add_scan(found: Findings, name: str, grid: list[float], fits: list[Fit], checks: list[Fit]) -> dict[str, Any]:
+def add_scan(found: Findings, name: str, grid: list[float], fits: list[Fit], checks: list[Fit]) -> None:
     """A value is given only if its lead over every other potential stands clear of the noise, in both routes."""
     values, noise = np.array([fit.ln_likelihood for fit in fits]), np.array([fit.noise for fit in fits])
     best = int(np.argmax(values))
@@ -156,29 +136,5 @@ def add_scan(found: Findings, name: str, grid: list[float], fits: list[Fit], che
             f"which allows {listed}. Take [tori] out of the input to use the Stäckel route"
         )
     elif best in (0, len(grid) - 1):
-        found.on_edge.append(name)
-        found.notes[name] = "at the edge"
-        found.warn(f"the best {name} is at the edge of the scan, so it is only a limit; widen scan.{name}")
-    return {"tori_scan": {"name": name, "allowed": allowed, "df_fitted_at": grid[best]}}
-
-
-def joined(result: Result, found: Findings, diagnostics: dict[str, Any]) -> Result:
-    shared = result.diagnostics
-    notes = found.notes | shared["notes"] | {name: found.notes[name] for name in found.estimates}
-    faults = ["too few tori"] * diagnostics["too_few_tori"] + ["poor fit"] * shared["poor_fit"]
-    if faults := faults + ["not converged"] * (not shared["converged"]):
-        fitted = [name for name, estimate in result.estimates.items() if estimate.low is not None]
-        notes |= {name: "; ".join(faults + [notes.get(name, "")] * (name in notes)) for name in fitted}
-    more = {
-        "notes": notes,
-        "numerical_error": found.numerical_errors,
-        "on_edge": shared["on_edge"] or bool(found.on_edge),
-        "parameters_on_edge": shared["parameters_on_edge"] + found.on_edge,
-    }
-    return replace(
-        result,
-        estimates=result.estimates | found.estimates,
-        diagnostics=shared | diagnostics | more,
-        arrays=dict(result.arrays) | found.arrays,
-        units=result.units | found.units,
-    )
+        found.at_edge(name, f"the best {name} is at the edge of the scan, so it is only a limit; widen scan.{name}")
+    found.diagnostics["tori_scan"] = {"name": name, "allowed": allowed, "df_fitted_at": grid[best]}

@@ -13,7 +13,7 @@ class ToriSection(Section):
         default=None, description="The `index.json` of an earlier run's tables, to use again"
     )
     tolerance: Annotated[Number, Field(ge=1e-6, le=0.1)] = Field(
-        default=1e-3, description="The [error](tori.md#error-and-status) that a torus aims at"
+        default=3e-3, description="The [error](tori.md#error-and-status) that a torus aims at"
     )
     accept: Annotated[Number, Field(ge=1e-6, le=1)] = Field(
         default=0.1, description="The largest error with which a torus is used"
@@ -22,7 +22,7 @@ class ToriSection(Section):
         default=4.5, description="Pairs that miss by more standard errors than this are not stored"
     )
     step: Annotated[Number, Field(ge=0.005, le=0.2)] = Field(
-        default=0.05, description="The longest panel of a sightline, in ln distance"
+        default=0.1, description="The longest panel of a sightline, in ln distance"
     )
     visibility_points: Annotated[Count, Field(ge=64, le=2**17)] = Field(
         default=1024, description="On each torus, at least. Narrow beams need more, and a warning says so"

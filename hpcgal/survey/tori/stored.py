@@ -71,6 +71,10 @@ class Store:
     def file(self, potential: int, block: int) -> Path:
         return self.index.parent / f"potential-{potential}-block-{block:05d}.h5"
 
+    def size(self, potential: int, blocks: int) -> int:
+        """In bytes."""
+        return self._ranks.on_root(lambda: sum(self.file(potential, block).stat().st_size for block in range(blocks)))
+
     def write(self, file: Path, block: Block) -> None:
         losi = block.losi
         rows = {"lengths": np.diff(losi.indptr), "torus": losi.indices, "value": losi.data}
