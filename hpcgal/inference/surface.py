@@ -79,8 +79,8 @@ class Surface:
     def untried(self) -> list[np.ndarray]:
         """The points that the estimates and intervals rest on, but for those that are as good as tried."""
         ends = [self.ridge(index, end) for index, pair in enumerate(self.intervals) for end in pair]
-        # These fix the slope at the peak, and the width of the ridge along which correlated ends all lie.
-        across = [self.peak + step * axis for axis in self.axes.T for step in (-0.5, 0.5)]
+        # These fix the width of the ridge along which correlated ends all lie, and the slope across it.
+        across = [self.peak + step * axis for axis in self.axes.T for step in (-0.5, 0.5) if len(axis) > 1]
         rivals = [
             self.ridge(index, grid[place])
             for index, (grid, drops) in enumerate(self.profiles)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcgal.runtime import elementary
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Map, scalar
 
@@ -15,7 +16,6 @@ L_0 = 10.0  # kpc km/s: the width of the cut between the two senses of rotation
 KNEE, CELLS_IN_ALL, CELLS = 40.0, 2304, 2048
 TERMS = 5
 NEVER = f32(-1e30)  # the logarithm of zero
-LOG2_E = f32(1 / math.log(2))
 
 
 class DiscShape(NamedTuple):
@@ -31,14 +31,8 @@ class DiscShape(NamedTuple):
 
 @scalar
 def exp(x: f32) -> f32:
-    """To float32's precision, and 0 below −80. Unlike the library's, it lets the CPU's loop vectorise."""
-    held = min(max(x, f32(-80)), f32(60))
-    rounded = f32(held * LOG2_E + f32(1.5 * 2**23))  # its lowest bits now hold a power of two
-    power = rounded - f32(1.5 * 2**23)
-    r = held - power * f32(0.693359375) + power * f32(2.12194440e-4)  # ln 2, in two parts
-    tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
-    scale = np.int32((rounded.view(np.int32) + np.int32(127)) << np.int32(23)).view(f32)
-    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))) * scale if x > f32(-80) else f32(0)
+    """Exactly 0 for an unbound point, and small enough for float32 to sum."""
+    return elementary.exp(min(x, f32(60))) if x > f32(-80) else f32(0)
 
 
 @Map

@@ -14,7 +14,7 @@ from tests.survey.common import QUICK, one_disc
 
 # Large errors, so that a small library gives every star many tori.
 ERRORS = {"proper_motion_error": 2, "radial_velocity_error": 12}
-ROUGH = {"tolerance": 1e-2, "visibility_points": 256}
+ROUGH = {"tolerance": 1e-2, "step": 0.1, "visibility_points": 256}
 BASE = {"potential": QUICK, "sampling": {"volume_points": 2**17}, "mock": {"count": 800} | ERRORS}
 TINY = BASE | {"mock": {"count": 120} | ERRORS, "tori": ROUGH | {"count": 320, "draws": 0}}
 

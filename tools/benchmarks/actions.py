@@ -86,7 +86,9 @@ def actions() -> None:
         )
     finder = StaeckelActions(mcmillan2011())
     print(f"hpcgal, 1e7 actions in float32: {fill_seconds(CPU, 10**7):.2f} s")
-    print(f"hpcgal, with angles and frequencies: {5e4 / seconds(finder.with_angles, stars(50_000)):.2e} stars a second")
+    print(
+        f"hpcgal, with angles and frequencies: {2e5 / seconds(finder.with_angles, stars(200_000)):.2e} stars a second"
+    )
     for count in (1, 100, 10_000):
         print(f"hpcgal, a call with {count} stars: {1e6 * seconds(finder, stars(count), repeat=20):.0f} µs")
     if gpu_names():
@@ -104,6 +106,7 @@ def actions_startup() -> None:
 
 
 def potentials() -> None:
+    mcmillan2011().potential([8, 0, 0])  # imports SciPy
     galaxy, x = mcmillan2011(), stars(100_000)[:, :3]
     print(f"solving mcmillan2011: {1e3 * seconds(lambda: mcmillan2011().potential(x[0])):.0f} ms")
     for method in (galaxy.potential, galaxy.acceleration):
@@ -115,7 +118,9 @@ def potentials() -> None:
         R, z, _, a_R, a_z = np.loadtxt(REFERENCE / "forces.csv", delimiter=",", skiprows=1).T
         found = galaxy.acceleration(np.column_stack([R, 0 * R, z]))
         errors = np.hypot(found[:, 0] - a_R, found[:, 2] - a_z) / np.hypot(a_R, a_z)
-        print(f"force error: median {np.median(errors):.1e}, worst {errors.max():.1e}")
+        print(
+            f"force error against quadrature: median {np.median(errors):.1e}, worst {errors.max():.1e}"
+        )
 
 
 PARTS = (potentials, actions, actions_startup)

@@ -36,7 +36,7 @@ def survey_run() -> None:
 def survey_likelihood() -> None:
     """At the paper's number of actions, from a distribution function that is not yet fitted."""
     tiny()
-    print(f"the paper's size, 1 rank: {per_potential(survey('sampling.star_points=950', 'scan.z_d=0.33'))}")
+    print(f"the paper's size, 1 rank: {per_potential(survey('sampling.star_points=1080', 'scan.z_d=0.33'))}")
 
 
 def survey_startup() -> None:

@@ -146,7 +146,14 @@ def torus_accuracy() -> None:
         library = build_tori(GALAXY, table[::16, 1:4])
         errors = np.percentile(np.abs(library.frequencies / table[::16, 6:9] - 1).max(axis=1), [50, 90, 100])
         print(f"the reference's energies: within {np.abs(library.energy / table[::16, 4] - 1).max():.1e}")
-        print("its frequencies (median, 90%, worst): {:.1e}, {:.1e}, {:.1e}".format(*errors))
+        print("the reference's frequencies (median, 90%, worst): {:.1e}, {:.1e}, {:.1e}".format(*errors))
+        if find_spec("agama"):
+            import agama
+
+            true = table[::4, 1:4]
+            xv = agama.ActionMapper(agama_galaxy(), tol=3e-4)(np.c_[true, ANGLES[: len(true)]])
+            fitted = np.isfinite(xv).all(axis=1)
+            samples["the reference's tori, refitted by AGAMA with tol=3e-4"] = xv[fitted], true[fitted]
     for name, (xv, true) in samples.items():
         for finder in StaeckelActions(GALAXY), RefinedActions(GALAXY):
             errors = np.nan_to_num(np.abs(finder(xv) / true - 1)[:, :2], nan=1)

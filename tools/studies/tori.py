@@ -25,7 +25,7 @@ from studies.survey import QUALITIES, TITLES
 
 CATALOGUES = "full", "astrometry", "motions"
 # The noise of a library is far above the errors that these allow.
-ROUGH = "mock.count=1000", "tori.tolerance=1e-2", "tori.visibility_points=256", "tori.draws=0"
+ROUGH = "mock.count=1000", "tori.tolerance=1e-2", "tori.step=0.1", "tori.visibility_points=256", "tori.draws=0"
 SIZES, LIBRARIES = (12_500, 25_000, 50_000), 400
 PAPER_NOISE = 0.9 * np.log(10)
 SCANS = {"R_d": [2.5, 3.0, 3.5], "z_d": [0.25, 0.3, 0.35]}
@@ -148,7 +148,7 @@ def tori_seeds(scratch: str, least_n_eff: str = "10", tori: str = "12500", seeds
 
 
 def tori_steps(scratch: str) -> None:
-    """The error of the integrals at the default step and reach, against a twentieth of that step and a reach of 6."""
+    """The error of the integrals at the default step and reach, against a tenth of that step and a reach of 6."""
     small = "mock.count=500", "tori.count=2000", "tori.draws=0"
     results = [fit(survey, scratch, "survey_tori", *small, *more) for more in ((), ("tori.step=0.005", "tori.reach=6"))]
     if world().is_root:

@@ -165,15 +165,23 @@ def _time_spent(radial: tuple, vertical: tuple, at: Phase) -> Real:
 
 
 @scalar
+def velocities_at(tori: Tori, k: Index, x: Real, y: Real) -> tuple:
+    """The first four of `Branches`, at a third of the cost."""
+    chart, zero = chart_at(tori.terms, tori.sizes, k, x, y), type(x)(0)
+    place, (p_x, p_y) = spheroid_at(chart.s, chart.tau, tori.focal2[k]), _peak_momenta(tori, k)
+    radial_R, radial_z = velocity(chart, place, p_x * root((ONE - x) * (ONE + x)), zero)
+    vertical_R, vertical_z = velocity(chart, place, zero, p_y * root((ONE - y) * (ONE + y)))
+    return radial_R, radial_z, vertical_R, vertical_z
+
+
+@scalar
 def branches_at(tori: Tori, k: Index, x: Real, y: Real) -> Branches:
     """For |x| ≤ 1 and |y| ≤ 1, as `locate` gives them."""
-    real = type(x)
-    x = x if tori.status[k] == 0 else real(NAN)
+    x = x if tori.status[k] == 0 else type(x)(NAN)
     sin_alpha, cos_beta = root((ONE - x) * (ONE + x)), root((ONE - y) * (ONE + y))
     chart = chart_at(tori.terms, tori.sizes, k, x, y)
-    place, (p_x, p_y) = spheroid_at(chart.s, chart.tau, tori.focal2[k]), _peak_momenta(tori, k)
-    radial_R, radial_z = velocity(chart, place, p_x * sin_alpha, real(0))
-    vertical_R, vertical_z = velocity(chart, place, real(0), p_y * cos_beta)
+    place = spheroid_at(chart.s, chart.tau, tori.focal2[k])
+    radial_R, radial_z, vertical_R, vertical_z = velocities_at(tori, k, x, y)
     radial, vertical, R = (
         _angle_series(tori, k, RADIAL, x, y),
         _angle_series(tori, k, VERTICAL, x, y),

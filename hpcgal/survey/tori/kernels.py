@@ -12,7 +12,7 @@ from scipy.special import roots_legendre
 
 from hpcgal.actions.tori import Tori
 from hpcgal.actions.tori.chart import HALF, ONE, ZERO, Index, root
-from hpcgal.actions.tori.mapping import branches_at, locate
+from hpcgal.actions.tori.mapping import branches_at, locate, velocities_at
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Map, scalar
 from hpcgal.survey.kernels import exp, f32
@@ -75,24 +75,33 @@ def _misfit_terms(knots: Array, j: Index, column: int, momentum: f32, radial: tu
 
 
 @scalar
+def _inside(x: f32) -> tuple:
+    """The nearest x that is not on an edge, and 1/√(1 − x²) there."""
+    inner = min(max(x, -INSIDE), INSIDE)
+    return inner, ONE / root((ONE - inner) * (ONE + inner))
+
+
+@scalar
 def _knot(tori: Tori, k: Index, knots: Array, j: Index, x: f32, y: f32) -> Knot:
+    """Without its density, which few knots need."""
     x, y = locate(tori, k, knots[j, 1], knots[j, 2], x, y)
-    inner_x, inner_y = min(max(x, -INSIDE), INSIDE), min(max(y, -INSIDE), INSIDE)
-    found, momentum = branches_at(tori, k, inner_x, inner_y), tori.actions[k, 2]
-    per_a, per_b = ONE / root((ONE - inner_x) * (ONE + inner_x)), ONE / root((ONE - inner_y) * (ONE + inner_y))
-    radial = found.radial_R * per_a, found.radial_z * per_a
-    vertical = found.vertical_R * per_b, found.vertical_z * per_b
-    return Knot(
-        knots[j, 0],
-        x,
-        y,
-        knots[j, 3],
-        HALF * (found.like + found.unlike),
-        HALF * (found.like - found.unlike) * per_a * per_b,
-        _misfit_terms(knots, j, 4, momentum, radial, vertical),
-        _misfit_terms(knots, j, 8, momentum, radial, vertical),
-        _misfit_terms(knots, j, 12, momentum, radial, vertical),
-    )
+    (inner_x, per_a), (inner_y, per_b) = _inside(x), _inside(y)
+    found, momentum = velocities_at(tori, k, inner_x, inner_y), tori.actions[k, 2]
+    radial, vertical = (found[0] * per_a, found[1] * per_a), (found[2] * per_b, found[3] * per_b)
+    away = _misfit_terms(knots, j, 4, momentum, radial, vertical)
+    first = _misfit_terms(knots, j, 8, momentum, radial, vertical)
+    second = _misfit_terms(knots, j, 12, momentum, radial, vertical)
+    return Knot(knots[j, 0], x, y, knots[j, 3], ZERO, ZERO, away, first, second)
+
+
+@scalar
+def _with_density(tori: Tori, k: Index, at: Knot) -> Knot:
+    if at.even != ZERO:
+        return at
+    (inner_x, per_a), (inner_y, per_b) = _inside(at.x), _inside(at.y)
+    found = branches_at(tori, k, inner_x, inner_y)
+    even, odd = HALF * (found.like + found.unlike), HALF * (found.like - found.unlike) * per_a * per_b
+    return Knot(at.distance, at.x, at.y, at.luminosity, even, odd, at.away, at.first, at.second)
 
 
 @scalar
@@ -172,11 +181,9 @@ def _least_misfit(at: Knot) -> f32:
 
 
 @scalar
-def _integrate(near: Knot, far: Knot, parallax: f32, per_error: f32, allowed: f32, rules: Array) -> tuple:
+def _integrate(near: Knot, far: Knot, parallax: f32, per_error: f32, path: f32, rules: Array) -> tuple:
     """The integral between two knots that the torus reaches, and the least χ² of the velocities there."""
-    path, count = _path(near, far), FEWEST_NODES
-    if _least_misfit(near) + _least_misfit(far) - path > f32(2) * (root(allowed) + ONE):
-        return ZERO, WORST_MISFIT
+    count = FEWEST_NODES
     while f32(count) < NODES_PER_ERROR * path and count < MOST_NODES:
         count *= 2
     least_parallax = max(max(parallax - per_error / near.distance, per_error / far.distance - parallax), ZERO)
@@ -252,15 +259,15 @@ def sightline_integrals(
             return
         in_x, in_y = _within_edges(near.x, far.x), _within_edges(near.y, far.y)
         enters, leaves = max(max(in_x[0], in_y[0]), ZERO), min(min(in_x[1], in_y[1]), ONE)
-        if enters < leaves:
-            part, least = _integrate(
-                _between(near, far, enters),
-                _between(near, far, leaves),
-                stars[star, 0],
-                stars[star, 1],
-                limits[j, 8],
-                rules,
-            )
-            total, matters = total + part, matters or least < limits[j, 8]
+        if not enters < leaves:
+            continue
+        entry, way_out = _between(near, far, enters), _between(near, far, leaves)
+        path = _path(entry, way_out)
+        if _least_misfit(entry) + _least_misfit(way_out) - path > f32(2) * (root(limits[j, 8]) + ONE):
+            continue
+        near, far = _with_density(tori, k, near), _with_density(tori, k, far)
+        entry, way_out = _between(near, far, enters), _between(near, far, leaves)
+        part, least = _integrate(entry, way_out, stars[star, 0], stars[star, 1], path, rules)
+        total, matters = total + part, matters or least < limits[j, 8]
     if matters:
         out[row, k] = total * stars[star, 2]

@@ -22,7 +22,7 @@ class ToriSection(Section):
         default=4.5, description="Pairs that miss by more standard errors than this are not stored"
     )
     step: Annotated[Number, Field(ge=0.005, le=0.2)] = Field(
-        default=0.1, description="The longest panel of a sightline, in ln distance"
+        default=0.05, description="The longest panel of a sightline, in ln distance"
     )
     visibility_points: Annotated[Count, Field(ge=64, le=2**17)] = Field(
         default=1024, description="On each torus, at least. Narrow beams need more, and a warning says so"

@@ -99,8 +99,7 @@ class Tables:
         random = uniform(self._problem.settings.seed, "visibility", mine, 2 * HALVES)
         seen = visibility(tori, rings, section.visibility_points, random, job.device)
         times.append(time.process_time())
-        gathered = zip(*ranks.gather([ln_density, seen, *tori]), strict=True)
-        ln_density, seen, *parts = ranks.broadcast([np.concatenate(parts) for parts in gathered])
+        ln_density, seen, *parts = map(np.concatenate, zip(*ranks.allgather([ln_density, seen, *tori]), strict=True))
         order = np.argsort(Tori(*parts).actions[:, 2])  # neighbours then pass and fail the kernel's tests alike
         ln_density, seen, tori = ln_density[order], seen[order], Tori(*parts).select(order)
         losi, lost = integrator(tori)
