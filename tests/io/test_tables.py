@@ -282,3 +282,12 @@ def test_hdf5_labels_are_text(tmp_path, dtype):
         root["plain"], root["greek"] = (np.array([b"thin ", word.encode()], dtype) for word in ("b", "α"))
     rows = read_table(TableSource(file), dict.fromkeys(["plain", "greek"], Column(kind="label")))
     assert (rows["plain"].tolist(), rows["greek"].tolist()) == (["thin", "b"], ["thin", "α"])
+
+
+@pytest.mark.parametrize(("header", "units"), [("v [m/s],v_error", {}), ("v,v_error", {"v": "m/s"})])
+def test_an_error_needs_a_unit_if_its_value_has_another_than_ours(tmp_path, header, units):
+    (file := tmp_path / "stars.csv").write_text(f"{header}\n5000,2000\n")
+    wanted = dict.fromkeys(["v", "v_error"], Column("km/s"))
+    with pytest.raises(InputError, match=r'v is in m/s, but v_error has no unit.*data.units.v_error = "m/s"'):
+        read_table(TableSource(file, units=units), wanted)
+    assert read_table(TableSource(file, units=units | {"v_error": "m/s"}), wanted)["v_error"].item() == 2

@@ -216,7 +216,10 @@ HABITS = ("mark", "Windows", "capitals", "spaces", "empty rows", "title", "m/s",
     st.lists(st.tuples(st.integers(-3000, 3000), st.integers(1, 99)), min_size=1, max_size=4),
 )
 def test_any_mix_of_habits_gives_the_clean_values_or_names_the_commas(tmp_path_factory, separator, habits, eighths):
-    values, names = np.array(eighths) / 8, ["star", "v" + "[m/s]" * ("m/s" in habits), "v_error"]
+    values, names = (
+        np.array(eighths) / 8,
+        ["star", "v" + "[m/s]" * ("m/s" in habits), "v_error" + "[km/s]" * ("m/s" in habits)],
+    )
     if "capitals" in habits:
         names = [name.capitalize() for name in names]
     if "spaces" in habits:

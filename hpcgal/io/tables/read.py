@@ -12,6 +12,7 @@ from hpcgal.io.tables.headings import folded, matching
 from hpcgal.io.tables.raw import RawTable
 from hpcgal.io.tables.rows import Rows
 from hpcgal.io.tables.source import Column, TableSource, suggestion
+from hpcgal.io.tables.units import ratio
 from hpcgal.io.tables.values import FileColumn
 from hpcgal.io.tables.where import Condition
 
@@ -32,6 +33,7 @@ def read_table(source: TableSource, wanted: Mapping[str, Column], peeked: RawTab
     table = peeked or peek(source, [*wanted, *aliases, *(c.name for c in conditions)])
     with reading(file):
         ours = _locate_wanted(table, source, wanted)
+        _require_units_of_errors(source, {name: table.headings[i].unit for name, i in ours.items()}, wanted)
         conditions = [replace(c, name=_our_spelling(c.name, table, ours)) for c in conditions]
         positions = {c.name: _locate_tested(table, source, c) for c in conditions if c.name not in ours} | ours
         columns = {name: wanted[name] if name in ours else Column() for name in positions}
@@ -94,6 +96,18 @@ def _locate_wanted(table: RawTable, source: TableSource, wanted: Mapping[str, Co
     if not found:
         raise _absent(table, source, next(iter(wanted)), wanted)
     return found
+
+
+def _require_units_of_errors(source: TableSource, stated: Mapping[str, str], wanted: Mapping[str, Column]) -> None:
+    """Beside a value in another unit than ours, an error with none might be in either."""
+    units = {**stated, **source.units}
+    for name in stated:
+        theirs, ours, error = units[name], wanted[name].unit, f"{name}_error"
+        if theirs and units.get(error) == "" and wanted[error].unit == ours and ratio(theirs, ours) not in (None, 1):
+            raise InputError(
+                f"{source.file}: {name} is in {theirs}, but {error} has no unit. "
+                f'State it, as in {source.section}.units.{error} = "{theirs}".'
+            )
 
 
 def _require_no_clash(table: RawTable, source: TableSource, name: str, at: int, wanted: Mapping[str, Column]) -> None:
