@@ -199,9 +199,9 @@ def test_a_velocity_is_the_same_in_any_unit_wherever_it_is_stated(tmp_path_facto
     folder, (name, size) = tmp_path_factory.getbasetemp(), unit
     row = f"A,{value / size!r},1\n"
     for text, options in (
-        (f"star,v [{name}],v_error\n{row}", {}),
+        (f"star,v [{name}],v_error [km/s]\n{row}", {}),
         (f"star,v,v_error\n,{name},km/s\n{row}", {}),
-        (f"star,v,v_error\n{row}", {"units": {"v": name}}),
+        (f"star,v,v_error\n{row}", {"units": {"v": name, "v_error": "km/s"}}),
     ):
         assert read(folder, text, **options)["v"][0] == pytest.approx(value, rel=1e-9, abs=1e-300)
 

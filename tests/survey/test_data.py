@@ -47,6 +47,7 @@ def test_viziers_names_for_gaias_columns_need_no_mapping(csv):
 def test_masked_values_stay_hidden_when_units_are_converted(tmp_path):
     table = Table({name: [float(value)] * 4 for name, value in STAR.items()})
     table["radial_velocity"] = MaskedColumn([110e3, 112e3, 108e3, 1e20], mask=[0, 0, 0, 1], unit="m/s")
+    table["radial_velocity_error"].unit = "km/s"
     table.write(tmp_path / "stars.fits", serialize_method="data_mask")
     np.testing.assert_allclose(read(tmp_path / "stars.fits")[0].values[3], [110, 112, 108, np.nan])
 

@@ -96,10 +96,15 @@ def force_found(scratch: str | Path, table: Table, *overrides: str) -> np.ndarra
     return np.quantile(fit.law.force(TILT_HEIGHTS, fit.values(samples)), [0.1587, 0.5, 0.8413], axis=0)
 
 
-def jeans_coverage(scratch: str, kind: str = "isothermal", mocks: str = "100", keys: str = "") -> None:
-    """How often 68% intervals hold the truth. KIND is isothermal, exponential, mixed or segue; KEYS are as in --set."""
+def jeans_coverage(
+    scratch: str, kind: str = "isothermal", mocks: str = "100", seed: str = "1000", keys: str = ""
+) -> None:
+    """How often 68% intervals hold the truth.
+
+    KIND is isothermal, exponential, mixed or segue; SEED is the first mock's; KEYS are as in --set.
+    """
     mine = world().share(int(mocks))
-    found = mock_fits(scratch, kind, range(1000 + mine.start, 1000 + mine.stop), *shlex.split(keys))
+    found = mock_fits(scratch, kind, range(int(seed) + mine.start, int(seed) + mine.stop), *shlex.split(keys))
     found = np.concatenate(world().allgather(found))
     say(f"{mocks} {kind} mocks {keys}: {np.mean(found[:, 0, 4] < 0.05):.0%} have p < 0.05")
     for name, (value, low, high, true, _) in zip(JUDGED, found.transpose(1, 2, 0), strict=True):
