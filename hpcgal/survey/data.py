@@ -129,6 +129,7 @@ def _measurements(rows: Rows, key: str, data: DataSet, census: Census) -> tuple[
             errors[index] = stated[name] or 0
         elif error in rows:
             rows.require(absent | (rows[error] >= 0), error, f"must be positive, or 0 if {name} is exact; {marker}")
+            rows.require((rows[name] != 0) | (rows[error] != 0), name, f"so is its error; {marker}")
             errors[index] = rows[error]
         else:
             raise InputError(

@@ -57,7 +57,7 @@ def test_format_1_checkpoints_resume_to_their_results(method, tmp_path, capsys):
 
 
 def test_a_format_1_torus_table_gives_the_fit_that_it_gave(tmp_path):
-    tori = {"count": 1000, "draws": 0, "least_n_eff": 2, "tolerance": 1e-3, "file": HERE / "1/tables/index.json"}
+    tori = {"count": 1000, "draws": 0, "least_n_eff": 2, "file": HERE / "1/tables/index.json"}
     settings = SETTINGS["survey"] | {"data": {"file": HERE / "1/survey/mock.fits"}, "scan": {"z_d": 0.3}, "tori": tori}
     found, expected = hpcgal.survey.run(settings, tmp_path / "run"), hpcgal.load(HERE / "1/tori.h5")
     np.testing.assert_array_equal(found.arrays["stars/tori"], expected.arrays["stars/tori"])

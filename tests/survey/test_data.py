@@ -101,6 +101,7 @@ def test_errors_may_be_stated_or_absent(csv):
         ({"pmra_error": [0.2, -99, 0.2, 0.2]}, "line 3: pmra_error is -99.*data.missing"),
         ({"pmra_error": [0.2, "", 0.2, 0.2]}, "line 3: pmra_error is missing"),
         ({"radial_velocity": [1, 2, 3, 1e20]}, "line 5: radial_velocity is 1e.20.*data.missing"),
+        ({"radial_velocity": [1, 0, 3, 4], "radial_velocity_error": 0}, "line 3: radial_velocity is 0.*data.missing"),
         ({"pmra_pmdec_corr": 1.2}, "line 2: pmra_pmdec_corr is 1.2"),
         ({"pmra_pmdec_corr": -0.9, "parallax_pmra_corr": 0.9, "parallax_pmdec_corr": 0.9}, "impossible together"),
         ({"source_id": [7, 8, 9, 7]}, "source_id 7 occurs more than once"),

@@ -196,7 +196,6 @@ def test_a_scan_gives_no_value_that_noise_could_have_made(tmp_path):
         ({"data": {"exact": True}}, "parallax is exact for 120 stars"),
         ({"df": {"marginalise": True}}, "without df.marginalise"),
         ({"scan": {"disc_scale_height": [0.2, 0.3], "disc_mass": [6e10, 7e10]}}, "at most one parameter"),
-        ({"tori": {"tolerance": 0.01, "accept": 0.001}}, "accept must not be below"),
     ],
 )
 def test_what_tori_cannot_do_is_refused(sections, message, tmp_path):

@@ -56,7 +56,7 @@ def fit_with_tori(settings: Settings, section: ToriSection, job: Job) -> Result:
         report.add_catalogue(found, problem, by_tori.staeckel, best)
         tori_report.add_stars(found, by_tori, best.x, problem.stars)
     report.add_convergence(found, fits)
-    tori_report.add_library(found, by_tori, best.x, section, tables.store.size(number, len(by_tori.blocks)))
+    tori_report.add_library(found, by_tori, best.x, section.tolerance, tables.store.size(number, len(by_tori.blocks)))
     tori_report.add_check(found, space, best, checks[number], spread)
     if noisy := found.noisier_than(NOISY, but=SHARES):
         found.warn(f"the numerical error is most of the interval of {noisy}; raise tori.count")

@@ -11,7 +11,6 @@ from hpcgal.survey.findings import Findings
 from hpcgal.survey.guess import SHARES
 from hpcgal.survey.likelihood import Fit
 from hpcgal.survey.tori.likelihood import TableLikelihood
-from hpcgal.survey.tori.settings import ToriSection
 
 FEW_TORI = 3  # as N_eff
 N_EFF_EDGES = np.geomspace(1, 1e8, 801)
@@ -57,17 +56,17 @@ def add_stars(found: Findings, likelihood: TableLikelihood, x: np.ndarray, stars
     }
 
 
-def add_library(found: Findings, likelihood: TableLikelihood, x: np.ndarray, section: ToriSection, size: int) -> None:
+def add_library(found: Findings, likelihood: TableLikelihood, x: np.ndarray, tolerance: float, size: int) -> None:
     """Collective. `size` is the table's, in bytes."""
     blocks, ranks = likelihood.blocks, likelihood.samples.ranks
     error, halves = (np.concatenate([getattr(block, name) for block in blocks]) for name in ("error", "visibility"))
     weights = likelihood.weights(likelihood.df_values(x))[0]
-    seen, dropped = weights * likelihood.visibility, int(np.sum(~(error <= section.accept)))
+    seen, dropped = weights * likelihood.visibility, int(np.isnan(error).sum())
     roughness = float(np.linalg.norm(weights * (halves[:, 0] - halves[:, 1]) / 2) / np.linalg.norm(seen))
     entries, lost = ranks.count(sum(block.losi.nnz for block in blocks)), sum(int(block.lost) for block in blocks)
     if dropped > MANY_DROPPED * len(error):
         found.warn(
-            f"{dropped:,} of {len(error):,} tori could not be fitted within tori.accept, and the model lacks their "
+            f"{dropped:,} of {len(error):,} tori could not be fitted, and the model lacks their "
             "orbits; the Stäckel route has no such gaps"
         )
     if lost > MANY_LOST * entries:
@@ -78,9 +77,9 @@ def add_library(found: Findings, likelihood: TableLikelihood, x: np.ndarray, sec
         found.warn(f"the tori's visibilities are uncertain by {roughness:.0%}; raise tori.visibility_points")
     found.diagnostics |= {
         "tori": len(error),
-        "tori_inexact": int(np.sum(error > section.tolerance)),
+        "tori_inexact": int(np.sum(error > tolerance)),
         "tori_dropped": dropped,
-        "share_on_inexact_tori": float(seen[error > section.tolerance].sum() / seen.sum()),
+        "share_on_inexact_tori": float(seen[error > tolerance].sum() / seen.sum()),
         "visibility_error": roughness,
         "table_entries": entries,
         "table_entries_lost": lost,

@@ -1,8 +1,8 @@
 """The [tori] table of an input file, which chooses the torus route."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from hpcgal.app.settings import Count, InputPath, Number, Section
 
@@ -14,9 +14,6 @@ class ToriSection(Section):
     )
     tolerance: Annotated[Number, Field(ge=1e-6, le=0.1)] = Field(
         default=3e-3, description="The [error](tori.md#error-and-status) that a torus aims at"
-    )
-    accept: Annotated[Number, Field(ge=1e-6, le=1)] = Field(
-        default=0.1, description="The largest error with which a torus is used"
     )
     reach: Annotated[Number, Field(ge=3, le=6)] = Field(
         default=4.5, description="Pairs that miss by more standard errors than this are not stored"
@@ -33,9 +30,3 @@ class ToriSection(Section):
     draws: Annotated[Count, Field(ge=0, le=10**6)] = Field(
         default=512, description="From the posterior, by importance sampling"
     )
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.accept < self.tolerance:
-            raise ValueError("accept must not be below tolerance")
-        return self

@@ -94,7 +94,9 @@ class Tables:
         share, times = ranks.share(len(numbers)), [time.process_time()]
         mine = numbers[share.start : share.stop]
         actions, ln_density = density.draw(mine)
-        tori = build_tori(potential, actions, section.tolerance).accepting(section.accept)
+        tori = build_tori(potential, actions, section.tolerance).accepting(
+            np.inf
+        )  # to drop the resonant ones would bias f
         times.append(time.process_time())
         random = uniform(self._problem.settings.seed, "visibility", mine, 2 * HALVES)
         seen = visibility(tori, rings, section.visibility_points, random, job.device)
