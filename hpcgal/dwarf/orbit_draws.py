@@ -124,8 +124,9 @@ class OrbitSource:
         while effective < ENOUGH and len(quantiles) < MOST_SETS:
             for _ in range(len(quantiles) or SETS_AT_ONCE):
                 draws = self.draw(blur)
-                quantiles.append(draws.quantiles)
-                ln_weights.append(draws.ln_weight)
+                weighty = np.flatnonzero(draws.ln_weight >= draws.ln_weight.max() - 30)
+                quantiles.append(draws.quantiles.take(weighty, axis=1))
+                ln_weights.append(draws.ln_weight[weighty])
             effective = _effective(ln_weight := np.hstack(ln_weights))
         cumulative = np.cumsum(relative_weights(ln_weight, ln_weight.max()))
         chosen = np.searchsorted(cumulative, (np.arange(KEPT) + 0.5) / KEPT * cumulative[-1])

@@ -51,6 +51,9 @@ class Sample(Section):
         default=[], description="Stars to leave out, such as RR Lyrae"
     )
     colour_term: Number = Field(0.0, description="c in V = mag − c (mag − mag_red); 0.578 for SDSS g and r")
+    colour_cut: list[Annotated[list[tuple[Number, Number]], Field(min_length=3)]] = Field(
+        default=[], description="Polygons of [mag − mag_red, mag] corners; a star that lies in none is left out"
+    )
     ew_slope: Number = Field(0.0, description="s in the reduced width w = ew + s (V − horizontal_branch), in Å/mag")
     horizontal_branch: Magnitude | None = Field(None, description="Apparent V of the horizontal branch, for `ew_slope`")
     ignore: Annotated[list[Literal["metallicity", "position", "proper_motion"]], OneOrMany] = Field(

@@ -57,6 +57,8 @@ def read_spectra(settings: Settings, reporter: Reporter) -> Columns:
         first = np.full(star.max() + 1, np.nan)
         first[star[known]] = columns[name][known]
         columns[name] = first[star]
+    if settings.sample.colour_cut:
+        columns = _rows(columns, _passes_cut(columns, settings.sample))
     apparent = _visual(columns, settings.sample)
     return (
         {name: columns[name] for name in ("star", "mjd", "v", "v_error", "instrument", *PROPER_MOTION)}
@@ -177,6 +179,17 @@ def _radius(columns: Columns, settings: Settings) -> np.ndarray:
         row = int(np.isnan(radius).argmax())
         raise InputError(f"{_place(columns, row)}: star {columns['star'][row]} has no position, though others have")
     return radius
+
+
+def _passes_cut(columns: Columns, sample: Sample) -> np.ndarray:
+    """A star with no colour is kept."""
+    from matplotlib.path import Path
+
+    places = np.column_stack([columns["mag"] - columns["mag_red"], columns["mag"]])
+    inside = np.any([Path(corners).contains_points(places) for corners in sample.colour_cut], axis=0)
+    if not inside.any():
+        raise InputError("sample.colour_cut: holds no star. It needs mag and mag_red, and corners of [colour, mag]")
+    return inside | np.isnan(places[:, 0])
 
 
 def _visual(columns: Columns, sample: Sample) -> np.ndarray:

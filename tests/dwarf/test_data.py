@@ -90,6 +90,17 @@ def test_stars_are_chosen_whole_and_tables_count_as_instruments(tmp_path):
     assert "sample.exclude names typo" in warnings[0]
 
 
+def test_a_colour_cut_keeps_the_stars_in_its_polygons_and_those_with_no_colour(tmp_path):
+    rows = "a,1,1,1,20,19.5\na,2,1,1,,\nb,1,2,1,20,19.2\nc,1,3,1,18,18.1\nd,1,4,1,20,\ne,1,5,1,21.5,21\n"
+    data = csv(tmp_path, "star,mjd,v,v_error,mag,mag_red\n" + rows)
+    cut = [[[0.3, 21], [0.6, 21], [0.7, 17]], [[-0.3, 17.5], [-0.3, 18.5], [0, 18.5], [0, 17.5]]]
+    stars, _ = loaded(data=data, sample={"colour_cut": cut})
+    assert (stars.labels.tolist(), stars.epochs.tolist()) == (["a", "c", "d"], [2, 1, 1])
+    assert "1 seen more than once, 0 with positions" in stars.described()
+    with pytest.raises(InputError, match=r"sample\.colour_cut: holds no star"):
+        loaded(data=data, sample={"colour_cut": [[corner[::-1] for corner in cut[0]]]})
+
+
 def test_magnitudes_are_never_taken_at_an_unstated_distance(tmp_path):
     stars, warnings = loaded(data=csv(tmp_path, "star,v,v_error,mag\na,1,1,20\nb,2,1,\n"))
     assert np.isnan(stars.absolute_magnitude).all()

@@ -102,6 +102,28 @@ def test_every_term_but_the_binaries_is_exact(full, tmp_path):
     assert evaluate(model_of(tmp_path, False), VALUES, full) == pytest.approx(expected(full, False, 1.5), abs=1e-4)
 
 
+@pytest.mark.parametrize("count", [1, 63, 130])
+def test_a_sets_value_does_not_depend_on_its_company(count, tmp_path):
+    model, sigmas = model_of(tmp_path, False), np.linspace(1, 9, count)
+    values = {name: np.full(count, float(value)) for name, value in VALUES.items()} | {"sigma": sigmas}
+    alone = [evaluate(model, VALUES | {"sigma": sigma}) for sigma in sigmas]
+    np.testing.assert_array_equal(model.ln_likelihood(values, False), alone)
+
+
+def test_a_sersic_profile_sets_the_odds_and_the_memberships(tmp_path):
+    tables = {
+        "data": written(tmp_path, {"star": [1, 2, 3], "v": [1.0, 4, 9], "v_error": [1.0] * 3, "radius": [0, 9, 30]})
+    }
+    model = Model(loaded(**tables)[0], None, Settings.of(tables), np.zeros(0))
+    values = {"sigma": 3, "v_sys": 2, "density_ratio": 5, "scale_radius": 10, "sersic_index": 2}
+    values |= {"foreground_v_1": 0, "foreground_sigma_1": 30}
+    odds = 5 * np.exp(-3.67206 * np.sqrt([0, 0.9, 3]))
+    galaxy, foreground = odds * norm.pdf([1, 4, 9], 2, 10**0.5), norm.pdf([1, 4, 9], 0, 901**0.5)
+    assert evaluate(model, values) == pytest.approx(np.log((galaxy + foreground) / (1 + odds)).sum(), abs=1e-4)
+    found = model.ln_memberships({name: np.full(70, float(value)) for name, value in values.items()})
+    np.testing.assert_allclose(np.exp(found[0, 0]), galaxy / (galaxy + foreground), rtol=1e-4)
+
+
 def test_binaries_of_members_and_foreground_match_brute_force_as_the_zero_point_moves(tmp_path):
     truth = expected(False, True, 1.5)
     assert abs(truth - expected(False, False, 1.5)) > 0.3

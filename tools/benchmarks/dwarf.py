@@ -26,6 +26,12 @@ def dwarf_mock() -> None:
     print(f"dwarf.toml, 180 stars, 1 rank: {described(dwarf('dwarf'))}")
 
 
+def dwarf_large() -> None:
+    stars = dwarf("dwarf", "mock.members=600", "mock.foreground=1200", ranks=2)
+    print(f"dwarf.toml with ten times the stars, 2 ranks: {described(stars)}")
+    print(f"dwarf.toml with ten times the epochs, 2 ranks: {described(dwarf('dwarf', 'mock.epochs=30', ranks=2))}")
+
+
 def dwarf_segue1() -> None:
     if not DATA.is_dir():
         print("no data")
@@ -42,4 +48,4 @@ def dwarf_carina() -> None:
     print(f"carina.toml, 1,982 stars, 2 ranks: {described(dwarf('carina', *tables, ranks=2))}")
 
 
-PARTS = (dwarf_mock, dwarf_segue1, dwarf_carina)
+PARTS = (dwarf_mock, dwarf_large, dwarf_segue1, dwarf_carina)

@@ -28,10 +28,10 @@ PAPER_MOCK = (
 TOLD = "variants.told.priors={binary_fraction = 0.7, period_mean = 1}"
 MOCK_CASES = (  # σ, periods, the naive dispersion that must be about 4, and how many mocks
     (0.4, "lognormal", "", 30),
-    (0.4, "lognormal", "unclipped", 12),
+    (0.4, "lognormal", "unclipped", 20),
     (0.4, "lognormal", "clipped", 12),
     (0.4, "flat", "", 8),
-    (3.7, "lognormal", "", 12),
+    (3.7, "lognormal", "", 60),
 )
 
 
@@ -40,7 +40,9 @@ def fit(name: str, *overrides: str) -> Result:
     settings = dwarf.Settings.read(INPUTS / f"{name}.toml", overrides)
     job = Job(world(), CPU, Reporter(speaks=False), Path())
     with one_thread():
-        return fit_all(settings, {key: load_stars(each, job.reporter) for key, each in settings.fits.items()}, job)
+        result = fit_all(settings, {key: load_stars(each, job.reporter) for key, each in settings.fits.items()}, job)
+    result.diagnostics["warnings"] = job.reporter.warnings
+    return result
 
 
 def shown(estimate: Estimate) -> str:
@@ -73,6 +75,24 @@ def dwarf_coverage(_: str, count: str = "50") -> None:
         say(f"{name}: {inside} of {count} inside; {0.683 * int(count):.1f} ± {0.465 * int(count) ** 0.5:.1f} expected")
 
 
+def dwarf_search(_: str, count: str = "48") -> None:
+    """Whether 6 members are found among 300 foreground stars. A miss is the search's if the truth has more evidence."""
+    missed = warned = at_fault = 0
+    for seed in range(1, int(count) + 1):
+        v_sys = np.random.default_rng(seed).uniform(-300, 300)
+        mock = f"seed={seed}", "mock.members=6", "mock.foreground=300", "mock.epochs=1", f"mock.v_sys={v_sys}"
+        mock += ("mock.binary_fraction=0", "foreground.binary_fraction=0", "binaries.enabled=false", *QUICK)
+        result = fit("dwarf", *mock)
+        low, high = result.diagnostics["priors"]["v_sys"]
+        if not low < v_sys < high:
+            told = fit("dwarf", *mock, f"priors.v_sys=[{v_sys + (low - high) / 2}, {v_sys + (high - low) / 2}]")
+            gain = told.diagnostics["ln_evidence"] - result.diagnostics["ln_evidence"]
+            warnings = [text for text in result.diagnostics["warnings"] if "peak" in text]
+            missed, warned, at_fault = missed + 1, warned + bool(warnings), at_fault + (gain > 1)
+            say(f"{seed}: {(low + high) / 2:.0f} for {v_sys:.0f} km/s, where Δ ln Z = {gain:+.1f}; {warnings}")
+    say(f"Of {count}, {missed} were missed: {warned} with a warning, and {at_fault} though the truth has Δ ln Z > 1")
+
+
 def naive_dispersions(overrides: tuple[str, ...], seed: int) -> dict[str, float]:
     """The most likely dispersion of a mock's true members, if all are taken to be single."""
     stars = load_stars(dwarf.Settings.read(INPUTS / "segue1.toml", (*overrides, f"seed={seed}")), Reporter(False))
@@ -92,14 +112,20 @@ def mock_test(table: str, sigma: float, periods: str, inflated: str, count: int)
     for seed in islice(seeds, count):
         result = fit("segue1", *overrides, TOLD, f"seed={seed}")
         found, limit = result.estimates["sigma"], result.diagnostics["sigma_upper_limit_95"]
-        told, naive = result.estimates["sigma_told"].value, naive_dispersions(overrides, seed)["clipped"]
-        rows.append((found.value, found.value < 2, told < 2, found.value < naive, found.low <= sigma <= found.high))
-        say(f"  seed {seed}: σ = {shown(found)}, below {limit:.1f}; if told {told:.1f}; clipped {naive:.1f}")
-    peaks, *counts = np.transpose(rows)
+        told = result.estimates["sigma_told"].value
+        # The same stars and noise, without orbits or foreground: what no method can be expected to beat.
+        ideal = naive_dispersions((*overrides, "mock.binary_fraction=0"), seed)["unclipped"]
+        inside = found.low <= sigma <= found.high
+        rows.append((found.value, ideal, found.value < 2, told < 2, ideal < 2, inside, sigma < limit))
+        say(f"  seed {seed}: σ = {shown(found)}, below {limit:.1f}; if told {told:.1f}; ideal {ideal:.1f}")
+    peaks, ideals, *counts = np.transpose(rows)
+    below, below_if_told, below_if_ideal, covered, bounded = np.sum(counts, axis=1, dtype=int)
     say(
         f"σ = {sigma}, {periods} periods, {f'about 4 when {inflated}' if inflated else 'as drawn'} (seeds to {seed}): "
-        f"median peak {np.median(peaks):.1f}. Of {count}, below 2: {counts[0].sum():.0f}, or {counts[1].sum():.0f} if "
-        f"told the true binaries; below the clipped value: {counts[2].sum():.0f}; covered: {counts[3].sum():.0f}"
+        f"median peak {np.median(peaks):.2f}, ideal {np.median(ideals):.2f}; the peak is above the ideal by "
+        f"{np.mean(peaks - ideals):.2f} ± {np.std(peaks - ideals) / count**0.5:.2f}. Of {count}, below 2: {below}, or "
+        f"{below_if_told} if told the true binaries, or {below_if_ideal} if ideal; covered: {covered}; "
+        f"under the 95% limit: {bounded}"
     )
 
 
@@ -127,4 +153,4 @@ def dwarf_segue1(_: str, table: str) -> None:
     say(f"P(σ < 1) = {both[0]['p_sigma_below_limit']:.3f}; same side of 0.5: {agreeing} of {compared}")
 
 
-STUDIES = (dwarf_coverage, dwarf_mock_test, dwarf_segue1)
+STUDIES = (dwarf_coverage, dwarf_search, dwarf_mock_test, dwarf_segue1)
