@@ -1,6 +1,8 @@
 """The user's tables, checked and joined into one row a velocity, in the units of the fit."""
 
+import re
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -47,10 +49,11 @@ def read_spectra(settings: Settings, reporter: Reporter) -> Columns:
         reporter.warn(f"sample.exclude names {label}, which is not among the stars")
     columns = _rows(columns, ~np.isin(columns["star"], settings.sample.exclude))
     if settings.star_data.file:
-        columns = _join(columns, settings.star_data)
+        columns = _join(columns, settings.star_data, reporter)
     if not 1 <= len(columns["star"]) <= MOST_SPECTRA:
         raise InputError(f"data.file: {len(columns['star']):,} velocities are left; dwarf takes 1 to {MOST_SPECTRA:,}")
     _check_repeats(columns)
+    _check_spellings(columns, reporter)
     _, star = np.unique(columns["star"], return_inverse=True)
     for name in STAR_UNITS:
         known = np.flatnonzero(np.isfinite(columns[name]))[::-1]
@@ -115,25 +118,38 @@ def _checked(rows: Rows, used: np.ndarray, key: str) -> Columns:
     return columns
 
 
-def _join(columns: Columns, section: TableSection) -> Columns:
+def _join(columns: Columns, section: TableSection, reporter: Reporter) -> Columns:
+    """With `where`, only the stars that meet it are kept."""
     rows = read_table(section.table_source("star_data"), STAR_COLUMNS)
     labels, first = np.unique(rows["star"], return_index=True)
     used = np.isin(rows["star"], columns["star"])
     rows.require(np.isin(np.arange(len(rows)), first) | ~used, "star", "a duplicate; star_data has one row a star")
     stars, listed = _checked(rows, used, "star_data"), np.isin(columns["star"], labels)
-    if not (listed.all() or (section.where and listed.any())):
-        row = int(listed.argmin())
-        raise InputError(f"{_place(columns, row)}: star {columns['star'][row]} is not in {rows.file}")
-    columns = _rows(columns, listed)
-    match = first[np.searchsorted(labels, columns["star"])]
+    if not listed.any():
+        raise InputError(f"{_place(columns, 0)}: star {columns['star'][0]} is not in {rows.file}, nor is any other")
+    if section.where:
+        columns, listed = _rows(columns, listed), listed[listed]
+    elif absent := np.unique(columns["star"][~listed]).tolist():
+        reporter.warn(f"{rows.file} lacks {len(absent)} of the stars, such as {absent[0]}; they are fitted without it")
+    match = first[np.searchsorted(labels, columns["star"]) * listed]
+    joined = {name: np.where(listed, stars[name][match], np.nan) for name in STAR_UNITS | METALLICITY_UNITS}
     for name in STAR_UNITS:
-        columns[name] = np.where(np.isnan(stars[name][match]), columns[name], stars[name][match])
+        columns[name] = np.where(np.isnan(joined[name]), columns[name], joined[name])
     # A star's own metallicity replaces those of its spectra, and counts once.
-    once = np.isin(np.arange(len(match)), np.unique(match, return_index=True)[1])
+    once = np.isin(np.arange(len(match)), np.unique(columns["star"], return_index=True)[1])
     for name in METALLICITY_UNITS:
-        given = np.isfinite(stars[name.removesuffix("_error")][match])
-        columns[name] = np.where(given, np.where(once, stars[name][match], np.nan), columns[name])
+        given = np.isfinite(joined[name.removesuffix("_error")])
+        columns[name] = np.where(given, np.where(once, joined[name], np.nan), columns[name])
     return columns
+
+
+def _check_spellings(columns: Columns, reporter: Reporter) -> None:
+    for column in ("star", "instrument"):
+        seen: dict[str, str] = {}
+        for name in np.unique(columns[column]).tolist():
+            if (other := seen.setdefault(re.sub(r"[\s_]|\.$", "", normalize("NFKC", name).casefold()), name)) != name:
+                reporter.warn(f"{other!r} and {name!r} count as two {column}s; if they are one, spell them alike")
+                break
 
 
 def _check_repeats(columns: Columns) -> None:

@@ -72,10 +72,30 @@ def test_two_tables_are_joined_and_the_sky_becomes_parsecs(tmp_path):
     np.testing.assert_allclose(stars.metallicity[0], [2.5, 3.36, 5.64])
     with pytest.raises(InputError, match=r"need galaxy\.ra, galaxy\.dec and galaxy\.distance"):
         loaded(**tables)
-    with pytest.raises(InputError, match=r"line 5: star c is not in .*more\.csv"):
+    with pytest.raises(InputError, match=r"line 5: star c has no position"):
         loaded(data=spectra, star_data=csv(tmp_path, "star,radius\na,1\nb,2\n", "more.csv"))
     with pytest.raises(InputError, match=r"line 3: star is 'a': a duplicate"):
         loaded(data=spectra, star_data=csv(tmp_path, "star,radius\na,1\na,2\n", "more.csv"))
+
+
+def test_stars_that_gaia_lacks_are_kept_unless_its_rows_are_chosen(tmp_path):
+    data = csv(tmp_path, HEADER + ROWS + "d,1,40,1,7\n")
+    rows = "star,pmra,pmdec,pmra_error,pmdec_error,feh\nc,3,0,1,1,-3\nb,2,0,1,1,-2\nd,4,0,1,1,-1\n"
+    gaia = csv(tmp_path, rows, "gaia.csv")
+    stars, warnings = loaded(data=data, star_data=gaia)
+    np.testing.assert_array_equal(
+        [stars.proper_motion[0], stars.metallicity[0]], [[np.nan, 2, 3, 4], [np.nan, -2, -3, -1]]
+    )
+    assert "gaia.csv lacks 1 of the stars, such as a" in warnings[0]
+    assert loaded(data=data, star_data=gaia | {"where": ["pmra > 2.5"]})[0].labels.tolist() == ["c", "d"]
+    with pytest.raises(InputError, match=r"line 2: star a is not in .*gaia\.csv, nor is any other"):
+        loaded(data=data, star_data=csv(tmp_path, "star,mag\nx,20\n", "gaia.csv"))
+
+
+def test_names_that_differ_only_in_spelling_are_pointed_out(tmp_path):
+    _, warnings = loaded(data=csv(tmp_path, "star,v,v_error,instrument\nSeg 1,1,1,MIKE\nseg1,2,1,mike\nb,3,1,mike\n"))
+    assert "'Seg 1' and 'seg1' count as two stars" in warnings[0]
+    assert "'MIKE' and 'mike' count as two instruments" in warnings[1]
 
 
 def test_stars_are_chosen_whole_and_tables_count_as_instruments(tmp_path):
