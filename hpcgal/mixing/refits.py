@@ -82,7 +82,7 @@ class Shortcut:
         def both(row: int) -> np.ndarray:
             return np.array([likelihood.residuals(places[row]) for likelihood in self._likelihoods])
 
-        return series(f"slopes_{number}", "Finding slopes", len(places), both)
+        return series(f"slopes_{number}", "Checking slopes" if number else "Finding slopes", len(places), both)
 
     def _regress(self, places: np.ndarray, residuals: np.ndarray) -> None:
         self._changes = [Surrogate(self._features, places, rows) for rows in residuals.swapaxes(0, 1)]

@@ -116,7 +116,8 @@ def _energy_error(outcome: Outcome) -> float:
     problem, start = outcome.problem, outcome.likelihood.stars.pilots
     trial = problem.family.at(outcome.peak.places)
     end = problem.flow(outcome.peak.places).moved(start, problem.periods / 2)
-    kinetic = (start[3:] ** 2 + end[3:] ** 2).sum(axis=0) / 4
+    # By the virial theorem this is the kinetic energy on average, and it does not vanish at a turning point.
+    kinetic = ((start[3:] ** 2).sum(axis=0) + abs(trial.shape.virial(start[:3]))) / 4
     return float(np.mean(np.fmin(abs(trial.jacobi(end) - trial.jacobi(start)) / np.maximum(kinetic, 1e-12), 1)))
 
 

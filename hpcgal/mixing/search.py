@@ -65,7 +65,8 @@ def find_peak(likelihood: Likelihood, series: Series) -> Fit:
 
 def climb(likelihood: Likelihood, starts: np.ndarray, series: Series, name: str) -> list[Fit]:
     """The peaks above `starts`."""
-    rows = series(name, "Optimising", len(starts), lambda k: np.hstack(fit_in_box(likelihood.residuals, starts[k])))
+    title = f"Optimising with {likelihood.stars.count:,} stars"
+    rows = series(name, title, len(starts), lambda k: np.hstack(fit_in_box(likelihood.residuals, starts[k])))
     return [Fit(row[:-2], float(row[-2]), bool(row[-1])) for row in rows]
 
 

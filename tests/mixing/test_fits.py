@@ -114,6 +114,13 @@ def test_an_unmixed_sample_is_flagged(stars, tmp_path):
     assert any("not phase-mixed" in warning for warning in result.diagnostics["warnings"])
 
 
+@pytest.mark.parametrize(("alpha", "warned"), [(1.5, False), (0.4, True)])
+def test_only_orbits_that_lose_their_energy_are_warned_of(alpha, warned, tmp_path):
+    """At 1.5, stars that start on a turning point also end on one."""
+    result = run(settings("1d", "bootstrap.draws=0", "scan.alpha=1.5", f"mock.truth.alpha={alpha}"), tmp_path)
+    assert any("energy" in warning for warning in result.diagnostics["warnings"]) == warned
+
+
 def test_a_fit_on_the_edge_of_its_range_says_so(tmp_path):
     result = run(settings("1d", "potential.ranges.alpha=[0.5, 1.2]", *QUICK), tmp_path)
     assert result.diagnostics["on_edge"] == ["alpha"]

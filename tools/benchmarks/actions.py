@@ -118,9 +118,7 @@ def potentials() -> None:
         R, z, _, a_R, a_z = np.loadtxt(REFERENCE / "forces.csv", delimiter=",", skiprows=1).T
         found = galaxy.acceleration(np.column_stack([R, 0 * R, z]))
         errors = np.hypot(found[:, 0] - a_R, found[:, 2] - a_z) / np.hypot(a_R, a_z)
-        print(
-            f"force error against quadrature: median {np.median(errors):.1e}, worst {errors.max():.1e}"
-        )
+        print(f"force error against quadrature: median {np.median(errors):.1e}, worst {errors.max():.1e}")
 
 
 PARTS = (potentials, actions, actions_startup)
