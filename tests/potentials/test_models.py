@@ -155,3 +155,11 @@ def test_settings_load_no_heavy_library(python):
     loaded = set(python("-c", code).stdout.split())
     assert "hpcgal.potentials" in loaded
     assert not loaded & {"scipy", "numba", "astropy"}
+
+
+def test_a_grid_of_rays_gives_what_its_points_give_in_any_order():
+    r, mu = np.geomspace(1e-7, 1e6, 40)[:, None], np.linspace(0, 1, 9)
+    R, z, galaxy = r * np.sqrt(1 - mu**2), r * mu, p.mcmillan2011()
+    np.testing.assert_allclose(galaxy.potential_at(R, z), galaxy.potential_at(R.T, z.T).T, rtol=1e-13)
+    on_rays, scattered = np.array(galaxy.gradient_at(R, z)), np.array(galaxy.gradient_at(R.T, z.T)).swapaxes(1, 2)
+    np.testing.assert_allclose(on_rays / np.hypot(*scattered), scattered / np.hypot(*scattered), atol=1e-5)
