@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined
 
 from hpcgal import METHODS
+from hpcgal.app.annotations import parts_of, units_of
 from hpcgal.app.settings import RunSettings, Section, TableSection
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/keys.md"
@@ -33,18 +34,6 @@ class Key(NamedTuple):
     default: str
     values: str
     meaning: str
-
-
-def _parts(kind: Any) -> Iterator[Any]:
-    """An annotation, and every type and constraint within it."""
-    if isinstance(kind, FieldInfo):
-        for part in (kind.annotation, *kind.metadata):
-            yield from _parts(part)
-        return
-    yield kind
-    if get_origin(kind) is not Literal:
-        for part in get_args(kind):
-            yield from _parts(part)
 
 
 def _number(value: float) -> str:
@@ -70,10 +59,10 @@ def _default(value: Any) -> str:
 
 
 def _values(field: FieldInfo) -> str:
-    parts = list(_parts(field))
+    parts = list(parts_of(field))
     choices = [f"`{_toml(word)}`" for part in parts if get_origin(part) is Literal for word in get_args(part)]
     words = [word for kind, word in WORDS.items() if any(part is kind or type(part) is kind for part in parts)]
-    units = [getattr(getattr(part, "func", None), "keywords", {}).get("unit", "") for part in parts]
+    units = units_of(field)
     bounds = {name: _number(getattr(part, name)) for name in BOUNDS for part in parts if hasattr(part, name)}
     if any(get_origin(part) is tuple and len(set(map(repr, get_args(part))) - {"Ellipsis"}) > 1 for part in parts):
         bounds = {}  # the members of a pair have limits of their own
@@ -98,7 +87,7 @@ def keys(model: type[Section], prefix: str = "", start: Any = None, seen: Any = 
         default = field.get_default(call_default_factory=True) if start is None else getattr(start, name)
         if _owner(model, name) in (RunSettings, TableSection) and (prefix or _owner(model, name) is not model):
             continue  # these have chapters of their own
-        parts = list(_parts(field))
+        parts = list(parts_of(field))
         section = next((part for part in parts if isinstance(part, type) and issubclass(part, Section)), None)
         named = any(get_origin(part) is dict for part in parts)
         key = prefix + name + ".NAME" * named

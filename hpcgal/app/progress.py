@@ -60,11 +60,11 @@ class Reporter:
             yield advance
 
     def _plain_lines(self, title: str, total: int) -> Advance:
-        start = last = time.perf_counter()
+        start = first = last = time.perf_counter()
         done = 0
 
         def advance(skipped: int | None = None) -> None:
-            nonlocal done, last, total
+            nonlocal done, first, last, total
             if skipped is not None:
                 total -= skipped
                 return
@@ -72,9 +72,11 @@ class Reporter:
             now = time.perf_counter()
             if done == total:
                 self.say(f"{title}: done in {now - start:.1f} s")
+            elif done == 1:
+                first = now  # the first piece may have compiled kernels, or drawn particles
             elif now - last > SECONDS_BETWEEN_LINES:
                 last = now
-                left = timedelta(seconds=round((now - start) * (total - done) / done))
+                left = timedelta(seconds=round((now - first) * (total - done) / (done - 1)))
                 self.say(f"{title}: {done / total:.0%}, {left} left")
 
         return advance

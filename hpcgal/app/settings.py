@@ -23,6 +23,7 @@ from pydantic import (
     model_validator,
 )
 
+from hpcgal.app.annotations import field_at, units_of
 from hpcgal.errors import InputError
 
 
@@ -148,6 +149,8 @@ class TableSection(Section):
         file = self.file or shipped
         if file is None:
             raise InputError(f"{key}.file: is required")
+        if file.is_dir():
+            raise InputError(f"{key}.file: {file} is a folder; name a file in it")
         if not file.is_file():
             advice = f" {self.source.strip()} Then pass --set {key}.file=PATH." if self.source else ""
             raise InputError(f"{key}.file: there is no file {file}.{advice}")
@@ -216,14 +219,17 @@ class RunSettings(Section):
         try:
             return cls.model_validate(tables, context=folder)
         except ValidationError as error:
-            raise InputError("\n".join(origin + _describe(fault) for fault in error.errors())) from None
+            raise InputError("\n".join(origin + _describe(fault, cls) for fault in error.errors())) from None
 
 
-def _describe(fault: Mapping[str, Any]) -> str:
+def _describe(fault: Mapping[str, Any], settings: type[Section]) -> str:
     key = ".".join(map(str, fault["loc"]))
     cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
     if fault["type"] == "model_type":
         cause = f"must be a table, such as [{key}]"
+    if fault["type"].startswith(("less_than", "greater_than")):
+        units = units_of(field_at(settings, fault["loc"]))
+        cause += f" {units[0]}" if len(units) == 1 else ""
     given = "" if isinstance(fault["input"], Mapping) else f" (given: {fault['input']!r})"
     return f"{key}: {cause}{given}" if key else cause
 

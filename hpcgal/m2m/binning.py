@@ -94,7 +94,10 @@ def _measurements(rows: Rows, reflex: np.ndarray, key: str, data: DataSet) -> tu
     value[:, 0] += reflex
     error = np.column_stack([_column(rows, f"{name}_error", 0) for name in COMPONENTS])
     distance = np.column_stack([_column(rows, "distance", np.nan), _column(rows, "distance_error", 0)])
-    rows.require(~((distance[:, 0] <= 0) | (distance[:, 0] > 300)), "distance", "must be above 0 and at most 300 kpc")
+    cause = f"must be above 0 and at most 300 kpc; if it is in another unit, set {key}.units.distance"
+    rows.require(~((distance[:, 0] <= 0) | (distance[:, 0] > 300)), "distance", cause)
+    usable = ~np.isnan(distance[:, 1]) | np.isnan(distance[:, 0])
+    rows.require(usable, "distance_error", "is needed where distance is given")
     return value, error, distance
 
 

@@ -82,7 +82,8 @@ def _density(result: Result) -> None:
     x, y, z, value, error, model = (
         result.arrays[f"density_map/{name}"] for name in (*"xyz", "value", "error", "model")
     )
-    with figure(result.folder / "density.png", 2, 3, (12, 5), sharex=True, sharey="row") as axes:
+    grid = {"sharex": True, "sharey": "row", "subplot_kw": {"aspect": "equal"}}
+    with figure(result.folder / "density.png", 2, 3, (12, 4), **grid) as axes:
         for row, axis, up, label in ((axes[0], 2, y, "y (kpc)"), (axes[1], 1, z, "z (kpc)")):
             nearest = np.argmin(np.abs(z if axis == 2 else y))
             given, spread, found = (part.take(nearest, axis).T for part in (value, error, model))

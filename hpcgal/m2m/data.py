@@ -26,6 +26,7 @@ MOCK_FILES: dict[str, tuple[Path, dict[str, Any]]] = {  # with the keys that des
     "other_bar": (MOCKS / "other_bar.ecsv.gz", _RED_CLUMP),
 }
 MOST_FIELDS, MOST_SIGHTLINES = 100_000, 10_000  # the second, if they are cut into shells for single stars
+MOST_NAMED = 12  # of the columns that are not fitted
 FASTEST = {"km/s": 2000, "mas/yr": 1000}
 MEASURED = {"light": "", "v_mean": "km/s", "v_sigma": "km/s", "v": "km/s", "distance": "kpc"}
 MEASURED |= dict.fromkeys((*PROPER_MOTIONS, *COMPONENTS[1:]), "mas/yr")
@@ -75,6 +76,8 @@ def read_data(settings: Settings) -> Data:
         frame = f"; {data.frame} velocities" if data.frame else ""
         filtered = f"; `where` left out {rows.filtered:,} rows" if rows.filtered else ""
         lines.append(f"{rows.file.name}: {len(rows):,} {'mock ' * (not data.file)}{kind}{motions}{frame}{filtered}")
+        if rows.unused:
+            lines[-1] += f"; not fitted: {', '.join(rows.unused[:MOST_NAMED])}{', …' * (len(rows.unused) > MOST_NAMED)}"
     fields = Fields.joined(parts) if parts else None
     if fields and len(fields) > MOST_FIELDS:
         raise InputError(f"the data hold {len(fields):,} fields, and the limit is {MOST_FIELDS:,}")

@@ -10,7 +10,7 @@ from hpcgal.io.figures import as_text, figure
 from hpcgal.io.results import Drawings, Result
 from hpcgal.m2m.fields import OBSERVABLES
 
-LABELS = {"light": "share of the light", "v_mean": "mean velocity (km/s)", "v_sigma": "dispersion (km/s)"}
+LABELS = {"light": "share of the light", "v_mean": "mean v, Sun at rest (km/s)", "v_sigma": "dispersion (km/s)"}
 LABELS |= {f"pm_{axis}_mean": f"mean μ in {axis} (mas/yr)" for axis in "lb"}
 LABELS |= {f"pm_{axis}_sigma": f"σ(μ) in {axis} (mas/yr)" for axis in "lb"}
 ORDER = (*OBSERVABLES[2::-1], *OBSERVABLES[3:])
@@ -67,7 +67,7 @@ def _profiles(result: Result, name: str, data_set: str, kinds: list[str], models
             column[0].set_title(title)
             column[-1].set_xlabel(f"{along} (°)")
         canvas, angle = axes[0, 0].figure, result.diagnostics["best_model"]["bar_angle"]
-        canvas.suptitle(f"{as_text(data_set)} (dots) and the model at a bar angle of {angle:.3g}°")
+        canvas.suptitle(f"{as_text(data_set)} (dots) and the best model, at {angle:.3g}°")
         canvas.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
 
 

@@ -80,7 +80,7 @@ def _surface(axes: Any, result: Result, grids: tuple[np.ndarray, np.ndarray], ch
     shades = axes.contourf(
         *fine, refine(grids, np.log10(np.maximum(chi2, 1e-3 * chi2.max())), fine).T, 20, cmap="viridis"
     )
-    axes.figure.colorbar(shades, ax=axes, label="log₁₀ χ²", format="%.2f")
+    axes.figure.colorbar(shades, ax=axes, label="log₁₀ χ²", format="%.3g")
     axes.plot(*np.meshgrid(*grids), "w.", markersize=2)
     axes.plot(
         result.estimates["bar_angle"].value,
@@ -104,7 +104,7 @@ def _weights(result: Result) -> None:
         axes.plot(ends * np.cos(np.radians(angle)), -ends * np.sin(np.radians(angle)), color="red", linewidth=0.8)
         axes.plot(-result.settings["sun"]["distance"], 0, "*", color="gold", markersize=10)
         axes.set(xlim=FACE_ON[:2], xlabel="x (kpc)", ylabel="y (kpc), towards l = 90°")
-        axes.set_title(f"The fitted model, with the Sun and the bar angle of {angle:.3g}°")
+        axes.set_title(f"The best model, with the Sun and the bar angle of {angle:.3g}°")
 
 
 def _history(result: Result) -> None:

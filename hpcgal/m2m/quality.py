@@ -98,6 +98,9 @@ def report_quality(settings: Settings, diagnostics: dict[str, Any], reporter: Re
     for kind in diagnostics["data_points"]:
         chi2 = diagnostics.get(f"chi2_per_datum_{kind}", 0)
         if kind != "density" and chi2 > (POOR_STARS if kind == "stars" else POOR_FIT):
-            moves = kind == "stars" or kind.endswith("_mean")
-            advice = "; check each data set's frame, and the mass of snapshot and halo" * moves
+            advice = ""
+            if kind == "stars" or kind.endswith("_mean"):
+                advice = "; check each data set's frame and units, and the mass of snapshot and halo"
+            elif kind == "light":
+                advice = "; check that it is each field's share of the whole Galaxy's light"
             reporter.warn(f"the best model fits {kind} poorly, with χ² = {chi2:.3g} per datum{advice}")

@@ -41,6 +41,8 @@ def scan(settings: Settings, job: Job) -> Result:
     if settings.validation.folds:
         folds_of(settings, group.constraints)  # refuses too many before the work starts
     speeds = settings.scan.pattern_speed or [snapshot["pattern_speed"]]
+    if max(speeds) < 0:
+        reporter.warn("the bar turns against its disc at these speeds; the paper's −40 km/s/kpc is +40 here")
     first = _first_plan(settings, len(group.constraints.informative))
     del group
 

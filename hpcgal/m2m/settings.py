@@ -25,6 +25,7 @@ from hpcgal.app.settings import (
 from hpcgal.nbody.settings import HaloSection, MeshSection, ParticleCount, PatternSpeed, SnapshotSource
 
 Weight = Annotated[Number, NotNegative]
+SLOWEST_SUN = 50  # km/s; a slower one was given against the local standard of rest
 
 
 def _distinct(values: list[float]) -> list[float]:
@@ -91,6 +92,12 @@ class Sun(Section):
     distance: Annotated[Kpc, Field(ge=1, le=1000)] = Field(8.5, description="From the Galactic centre")
     velocity: tuple[KmS, KmS, KmS] = Field((11.1, 256.6, 7.25), description="In the Galaxy's rest frame")
 
+    @model_validator(mode="after")
+    def _goes_round(self) -> Self:
+        if any(self.velocity) and self.velocity[1] < SLOWEST_SUN:
+            raise ValueError("velocity must include the Galaxy's rotation, as [11.1, 256.6, 7.25] does, or be all zero")
+        return self
+
 
 class Density(TableSection):
     """Without a file, the starting bar's own density is the target, unless its gravity is live."""
@@ -117,7 +124,11 @@ class Weights(Section):
     )
     lambda_sum: Weight = Field(1e4, description="Holds the total weight at 1")
     lambda_density: Weight = Field(1e-3, description="The factor on χ² of the starting bar's density")
-    lambda_light: Weight = Field(1e-3, description="The same for fields' light")
+    lambda_light: Weight | None = Field(
+        None,
+        description="The same for fields' light. By default 1e-3 for a table whose errors are 20% or more, as the "
+        "paper's are, falling as their square to 1e-4",
+    )
     lambda_v_mean: Weight = Field(1e-4, description="The same for mean line-of-sight velocities")
     lambda_v_sigma: Weight = Field(1e-4, description="The same for their dispersions")
     lambda_pm_mean: Weight = Field(1e-4, description="The same for mean proper motions")

@@ -18,6 +18,11 @@ class Bar(NamedTuple):
     twist: float  # degrees from the inner bar's direction to the whole bar's; spiral arms cause it
 
 
+def faintest_bar(count: int) -> float:
+    """The strength that stands out from the noise of so many particles."""
+    return max(WEAKEST_BAR, 10 / np.sqrt(count))
+
+
 def measure_bar(ranks: Ranks, xv: np.ndarray, mass: np.ndarray, reach: float) -> Bar:
     """Uses the particles within R = `reach`.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcgal.io.figures import figure, log_map
 from hpcgal.io.results import Drawings, Result
-from hpcgal.nbody.bar import WEAKEST_BAR
+from hpcgal.nbody.bar import faintest_bar
 from hpcgal.nbody.maps import EDGE_ON, FACE_ON
 
 
@@ -20,13 +20,16 @@ def figures(result: Result) -> Drawings:
 
 def _history(result: Result) -> None:
     time, strength = result.arrays["history/time"], result.arrays["history/bar_strength"]
+    # A bar that has only just risen from the noise has no reliable direction yet.
+    above = strength > faintest_bar(result.settings["particles"]["count"])
+    barred = above & np.append(False, above[:-1])
     with figure(result.folder / "history.png", 4, 1, (6.5, 8), sharex=True) as axes:
         top, middle, lower, bottom = axes[:, 0]
         top.plot(time, strength)
         top.set(ylabel="bar strength A₂")
-        middle.plot(time, np.where(strength > WEAKEST_BAR, result.arrays["history/pattern_speed"], np.nan))
+        middle.plot(time, np.where(barred, result.arrays["history/pattern_speed"], np.nan))
         middle.set(ylabel="pattern speed (km/s/kpc)")
-        lower.plot(time, np.where(strength > WEAKEST_BAR, result.arrays["history/twist"], np.nan))
+        lower.plot(time, np.where(barred, result.arrays["history/twist"], np.nan))
         lower.axhline(0, color="0.7", linewidth=0.8)
         lower.set(ylabel="twist (°)")
         bottom.plot(time, 100 * result.arrays["history/energy_change"], label="energy, over the kinetic")

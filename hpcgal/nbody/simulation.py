@@ -13,7 +13,7 @@ from hpcgal.io.parallel import Slices
 from hpcgal.io.results import Estimate, Result
 from hpcgal.io.snapshot_writer import write_snapshot
 from hpcgal.io.snapshots import snapshot_time
-from hpcgal.nbody.bar import WEAKEST_BAR, Bar, mean_pattern_speed, measure_bar
+from hpcgal.nbody.bar import Bar, faintest_bar, mean_pattern_speed, measure_bar
 from hpcgal.nbody.disc import disc_moments, sample_disc
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.maps import EDGE_ON, FACE_ON, project
@@ -80,7 +80,7 @@ class Simulation:
 
     def pattern_speed(self) -> float | None:
         """Over the latest records that show a bar; None while there is none."""
-        noise = max(WEAKEST_BAR, 10 / np.sqrt(self.settings.particles.count))
+        noise = faintest_bar(self.settings.particles.count)
         barred = len(list(takewhile(lambda bar: bar.strength > noise, self.bars[: -SPEED_RECORDS - 1 : -1])))
         if not barred:
             return None

@@ -3,12 +3,12 @@ from hpcgal.app.progress import Reporter
 
 
 def test_a_batch_log_gets_plain_lines_with_the_time_left(capsys, monkeypatch):
-    clock = iter([0, 4, 12, 16, 20])
+    clock = iter([0, 8, 12, 16, 20])
     monkeypatch.setattr(progress.time, "perf_counter", lambda: next(clock))
     with Reporter(speaks=True).progress("Fitting", 4) as advance:
         for _ in range(4):
             advance()
-    assert capsys.readouterr().out == "Fitting: 50%, 0:00:12 left\nFitting: done in 20.0 s\n"
+    assert capsys.readouterr().out == "Fitting: 50%, 0:00:08 left\nFitting: done in 20.0 s\n"
 
 
 def test_users_text_is_not_read_as_markup(capsys):

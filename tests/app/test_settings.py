@@ -24,11 +24,25 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"sun": {"distance": 8200}}, r"sun.distance: must be less than or equal to 1000 kpc \(given"),
+        ({"extra_data": {"mine": {"size": 100}}}, "extra_data.mine.size: .* 90 deg"),
+        ({"phases": [{"kind": "fit", "duration": 500}]}, "400 Gyr"),
+        ({"sun": {"velocity": [11.1, 12.24, 7.25]}}, "must include the Galaxy's rotation"),
+    ],
+)
+def test_a_value_out_of_range_is_refused_with_its_unit(tables, message):
+    with pytest.raises(InputError, match=message):
+        m2m.Settings.of(tables)
+
+
 def test_defaults_are_table_1_of_the_paper():
     settings = m2m.Settings()
     weights = settings.weights
     assert (weights.epsilon, weights.alpha, weights.mu, weights.lambda_sum) == (2.5e-3, 5e-2, 0, 1e4)
-    assert (weights.lambda_density, weights.lambda_light) == (1e-3, 1e-3)
+    assert weights.lambda_density == 1e-3
     assert (weights.lambda_v_mean, weights.lambda_v_sigma) == (1e-4, 1e-4)
     assert (settings.halo.v_c, settings.halo.r_c, settings.sun.distance) == (248, 15.2, 8.5)
     assert m2m.Settings.read(INPUTS / "bar.toml").weights == weights

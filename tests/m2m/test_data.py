@@ -151,6 +151,19 @@ def test_data_sets_keep_their_own_frames_and_names(tmp_path):
     assert read_data(settings).truth == {}
 
 
+def test_columns_that_are_not_fitted_are_named(tmp_path):
+    file = write_table(tmp_path / "stars.csv", l=[0, 1], b=[-4, -4], v=[10, 20], pml=[1, 2], dist=[8, 7])
+    data = read_data(Settings.of({"data": {"file": file, "frame": "heliocentric", "fit": "stars"}}))
+    assert data.lines[0].endswith("not fitted: pml, dist")
+
+
+def test_a_distance_whose_error_is_blank_is_refused(tmp_path):
+    columns = {"l": [0, 1], "b": [-4, -4], "v": [10, 20], "distance": [8, 7], "distance_error": [1, np.nan]}
+    data = {"file": write_table(tmp_path / "stars.csv", **columns), "frame": "heliocentric", "fit": "stars"}
+    with pytest.raises(InputError, match="line 3: distance_error is missing: is needed"):
+        read_data(Settings.of({"data": data}))
+
+
 def test_real_data_are_never_mixed_with_the_mock(tmp_path):
     more = {"file": write_table(tmp_path / "fields.csv", **FIELDS), "frame": "galactocentric"}
     data = read_data(Settings.of({"data": {"mock": "motions"}, "extra_data": {"more": more}}))

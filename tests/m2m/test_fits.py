@@ -11,8 +11,9 @@ from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.frames import at_bar_angle
-from hpcgal.m2m.data import SHIPPED_MOCK
+from hpcgal.m2m.data import SHIPPED_MOCK, read_data
 from hpcgal.m2m.mock import count_fields
+from hpcgal.m2m.observables.choice import observables
 from hpcgal.m2m.scan import scan
 from hpcgal.m2m.surface import lowest_point
 from hpcgal.runtime.devices import CPU
@@ -228,11 +229,18 @@ def test_bad_settings_are_refused(settings, message):
         fit(**settings)
 
 
-def test_defaults_are_those_of_the_papers_table_1():
-    weights = m2m.Settings().weights
-    assert (weights.epsilon, weights.alpha, weights.mu, weights.lambda_sum) == (2.5e-3, 5e-2, 0, 1e4)
-    assert (weights.lambda_density, weights.lambda_light) == (1e-3, 1e-3)
-    assert (weights.lambda_v_mean, weights.lambda_v_sigma) == (1e-4, 1e-4)
+def test_light_has_the_papers_strength_only_with_the_papers_errors(tmp_path):
+    def table(error):
+        columns = {"l": [0, 2], "b": [-4, -4], "size": [2, 2], "light": [0.01, 0.02]}
+        return {"file": write_table(tmp_path / f"{error}.csv", **columns, light_error=[0.01 * error, 0.02 * error])}
+
+    def strengths(**weights):
+        tables = {str(k): table(error) for k, error in enumerate((0.5, 0.2, 0.1, 0.03))}
+        settings = m2m.Settings.of({"extra_data": tables, "weights": weights})
+        return observables(settings, read_data(settings))["fields"].strengths[::6]
+
+    assert strengths() == pytest.approx([1e-3, 1e-3, 2.5e-4, 1e-4])
+    assert strengths(lambda_light=0.5) == pytest.approx([0.5] * 4)
 
 
 def test_mock_fields_are_counted_as_in_numpy():

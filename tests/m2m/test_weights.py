@@ -44,7 +44,7 @@ def all_sky():
 
 class Evolution(WeightEvolution):
     def __init__(self, count, fields, density=NO_DENSITY, angles=(ANGLE,), **weights):
-        settings = Settings.of({"particles": {"count": count}, "weights": weights})
+        settings = Settings.of({"particles": {"count": count}, "weights": {"lambda_light": 1e-3} | weights})
         lambdas = {kind: getattr(settings.weights, f"lambda_{kind}") for kind in KINDS}
         parts = {"rings": Rings(density, 0.2, lambdas["density"]), "fields": FieldMoments(fields, lambdas, (0, 0, 0))}
         constraints, ones = Constraints(parts, CPU, ALONE, count), np.ones(len(angles))

@@ -74,7 +74,9 @@ def read_table(source: TableSource, wanted: Mapping[str, Column], peeked: RawTab
         name: column(name).labels() if wanted[name].kind == "label" else column(name).numbers(wanted[name].unit)
         for name in ours
     }
-    return replace(rows, arrays=arrays, file_names={name: names[i] or str(i + 1) for name, i in ours.items()})
+    file_names = {name: names[i] or str(i + 1) for name, i in ours.items()}
+    unused = tuple(name for i, name in enumerate(names) if name and i not in {*positions.values(), *masks.values()})
+    return replace(rows, arrays=arrays, file_names=file_names, unused=unused)
 
 
 def _locate_wanted(table: RawTable, source: TableSource, wanted: Mapping[str, Column]) -> dict[str, int]:
@@ -162,7 +164,9 @@ def _absent(table: RawTable, source: TableSource, name: str, wanted: Mapping[str
         )
     theirs = str(source.columns.get(name, name))
     names = [heading.name for heading in table.headings if heading.name]
+    taken = {i for other in source.columns.values() for i in matching(table.headings, str(other))}
+    free = [heading.name for i, heading in enumerate(table.headings) if heading.name and i not in taken]
     return InputError(
-        f"{source.file} has no column {theirs!r}.{suggestion(theirs, names)} Its columns are: "
+        f"{source.file} has no column {theirs!r}.{suggestion(theirs, free)} Its columns are: "
         f'{", ".join(names)}. Name the right one under {section}, as {name} = "NAME".'
     )

@@ -19,6 +19,7 @@ class Rows:
     filtered: int = 0
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     file_names: dict[str, str] = field(default_factory=dict)
+    unused: tuple[str, ...] = ()  # the file's other columns
 
     def __len__(self) -> int:
         return len(self.origins)

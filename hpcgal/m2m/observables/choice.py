@@ -1,13 +1,27 @@
 """The observables that a run's data and settings call for."""
 
+import numpy as np
+
 from hpcgal.errors import InputError
 from hpcgal.m2m.data import Data
-from hpcgal.m2m.fields import OBSERVABLES
+from hpcgal.m2m.fields import OBSERVABLES, Fields
 from hpcgal.m2m.observables.base import Observable
 from hpcgal.m2m.observables.density_map import MappedDensity
 from hpcgal.m2m.observables.field_moments import FieldMoments
 from hpcgal.m2m.observables.single_stars import SingleStars
 from hpcgal.m2m.settings import Settings
+
+PAPERS_LIGHT_ERROR, LIGHT_STRENGTHS = 0.2, (1e-4, 1e-3)
+
+
+def light_strengths(fields: Fields) -> np.ndarray:
+    """The paper's λ makes up for its loose errors. With real ones, weights would chase noise and hide a wrong angle."""
+    strengths, lit = np.full(len(fields), LIGHT_STRENGTHS[1]), fields.value[:, 0] > 0
+    for name in np.unique(fields.data_set[lit]):
+        own = fields.data_set == name
+        error = np.median(fields.error[own & lit, 0] / fields.value[own & lit, 0])
+        strengths[own] *= (error.round(3) / PAPERS_LIGHT_ERROR) ** 2
+    return np.clip(strengths, *LIGHT_STRENGTHS)
 
 
 def observables(settings: Settings, data: Data) -> dict[str, Observable]:
@@ -16,6 +30,8 @@ def observables(settings: Settings, data: Data) -> dict[str, Observable]:
     if data.fields:
         keys = {kind: kind.replace("pm_l", "pm").replace("pm_b", "pm") for kind in OBSERVABLES}
         lambdas = {kind: getattr(weights, f"lambda_{key}") for kind, key in keys.items()}
+        if weights.lambda_light is None:
+            lambdas["light"] = light_strengths(data.fields)
         found["fields"] = FieldMoments(data.fields, lambdas, sun)
     for number, catalogue in enumerate(data.catalogues, start=1):
         found["stars" + f"_{number}" * (number > 1)] = SingleStars(catalogue, weights.lambda_stars, sun)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from hpcgal.m2m.fields import Fields
@@ -20,7 +21,7 @@ class FieldMoments(Observable):
     The data are `fields.value`, row by row.
     """
 
-    def __init__(self, fields: Fields, lambdas: Mapping[str, float], sun_velocity: Sequence[float]) -> None:
+    def __init__(self, fields: Fields, lambdas: Mapping[str, ArrayLike], sun_velocity: Sequence[float]) -> None:
         self.fields, width = fields, len(fields.observables)
         binned, shelled = ~np.isnan(fields.bins[:, 0]), fields.selection.sum(axis=1) > 0
         # The bins along one line of sight share its cells, so a particle is added once however many there are.
@@ -43,7 +44,7 @@ class FieldMoments(Observable):
 
         self.size, self.slow = cells.count * width, bool(width > 3 or binned.any())
         self.kinds = np.tile(fields.observables, len(fields))
-        self.strengths = np.tile([lambdas[kind] for kind in fields.observables], len(fields))
+        self.strengths = np.column_stack([np.full(len(fields), lambdas[kind]) for kind in fields.observables]).ravel()
         self.points = 1 * ~np.isnan(fields.value.ravel())
         self.groups = np.repeat(self._box, width)
 
