@@ -55,9 +55,8 @@ def read_stars(source: TableSource, reporter: Reporter, on_plates: bool = False)
         reporter.warn(f"{source.file.name} has no header, so its two columns are taken to be z and vz")
         source = replace(source, columns={"z": 1, "vz": 2})
     rows = read_table(source, plain.COLUMNS, table)
-    unused = [h.name for h in table.headings if h.name and h.name not in rows.file_names.values()]
-    if unused and (absent := [name for name in ("vz_error", "population", "vR") if name not in rows]):
-        listed = ", ".join(unused[:MOST_LISTED]) + ", …" * (len(unused) > MOST_LISTED)
+    if rows.unused and (absent := [name for name in ("vz_error", "population", "vR") if name not in rows]):
+        listed = ", ".join(rows.unused[:MOST_LISTED]) + ", …" * (len(rows.unused) > MOST_LISTED)
         reporter.say(
             f"{source.file.name}: not used are {listed}. [data.columns] can name one as {' or '.join(absent)}."
         )
