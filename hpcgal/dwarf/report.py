@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from hpcgal.app.progress import Reporter
 from hpcgal.dwarf import curves
@@ -22,6 +23,7 @@ SHOWN = "sigma", "v_sys", *SIZES, "binary_fraction", "period_mean", "pmra", "pmd
 MEDIANS = "mass_half", "density_half", "binary_fraction"  # these often have no peak
 STAR_UNITS = {"v": "km/s", "v_error": "km/s", "radius": "pc"}
 DRAWS = 1024  # from the posterior, for each star's probabilities
+NODES = 16  # of σ, on each side of the limit
 DEPROJECTION = 4 / 3  # the 3-D half-light radius over the projected one
 NEXT_TO_ZERO = 0.02
 
@@ -87,7 +89,7 @@ def _describe(fit: Fit, sigma_limit: float, warn: Callable[[str], None]) -> Resu
         "members": float(table["p_member"].sum()),
         "sigma_upper_limit_95": float(quantiles(values["sigma"], 0.95, weights)),
         "sigma_limit": sigma_limit,
-        "p_sigma_below_limit": float(weights[values["sigma"] < sigma_limit].sum()),
+        "p_sigma_below_limit": _below(fit, values["sigma"], chosen, sigma_limit),
         "ln_evidence": posterior.ln_evidence,
         "ln_evidence_error": posterior.ln_evidence_error,
         "effective_samples": round(effective_count(weights)),
@@ -109,6 +111,22 @@ def _describe(fit: Fit, sigma_limit: float, warn: Callable[[str], None]) -> Resu
     stored_units |= {f"stars/{name}": unit for name, unit in STAR_UNITS.items() if name in table}
     stored_units |= {"histograms/v/edges": "km/s", "histograms/metallicity/edges": stars.metallicity_unit}
     return Result(estimates, diagnostics, arrays, stored_units)
+
+
+def _below(fit: Fit, sigma: np.ndarray, chosen: np.ndarray, limit: float) -> float:
+    """P(σ < limit). Few samples lie in a tail, so σ is integrated anew at the `chosen` ones' other parameters."""
+    if not sigma.min() < limit <= sigma.max():
+        return float(sigma.max() < limit)
+    axis, cube, parts = list(fit.space.free).index("sigma"), fit.posterior.cube[chosen], []
+    levels = np.sort(fit.posterior.cube[:, axis])
+    middle, (nodes, widths) = np.interp(limit, np.sort(sigma), levels), np.polynomial.legendre.leggauss(NODES)
+    for low, high in ((levels[0], middle), (middle, levels[-1])):
+        for node, width in zip(low + (high - low) * (nodes + 1) / 2, (high - low) * widths, strict=True):
+            cube[:, axis] = node
+            parts.append(
+                fit.model.ln_likelihood(fit.space.values(cube), fit.found.layout.full) + np.log(width + 1e-300)
+            )
+    return float(softmax(parts, axis=0)[:NODES].sum(axis=0).mean())
 
 
 def _unit(name: str, metallicity_unit: str) -> str:

@@ -32,7 +32,7 @@ def test_posterior_and_evidence_match_a_grid(tmp_path):
     assert found["ln_evidence"] == pytest.approx(
         logsumexp(ln_l) - np.log(ln_l.size), abs=2.5 * found["ln_evidence_error"]
     )
-    assert found["p_sigma_below_limit"] == pytest.approx(marginal[:100].sum(), abs=0.025)
+    assert found["p_sigma_below_limit"] == pytest.approx(marginal[:100].sum(), abs=0.005)
     assert found["sigma_upper_limit_95"] == pytest.approx(np.interp(0.95, marginal.cumsum(), sigma[0]), rel=0.04)
     assert result.estimates["sigma"].value == pytest.approx(sigma[0, marginal.argmax()], abs=0.15)
     assert result.estimates["sigma_clipped"].value == pytest.approx(sigma[0, marginal.argmax()], abs=0.03)
