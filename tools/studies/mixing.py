@@ -18,7 +18,7 @@ from studies import INPUTS, say
 PLUMMER = ("mock.truth.inner_slope=0", "mock.truth.outer_slope=5", "mock.truth.sharpness=2", "mock.radius=300")
 CASES = {
     "1d": ("mixing_1d", "mock.count=200", "bootstrap.draws=100"),
-    "2d": ("mixing_2d", "mock.count=1000"),
+    "2d": ("mixing_2d", "mock.count=1000", "scan.q2=0.8"),
     "errors": ("mixing_1d", "mock.count=1000", "bootstrap.draws=30", "data.velocity_error=0.4"),
     "selection": ("mixing_1d", "mock.count=500", "bootstrap.draws=30", "selection.distance=[0.3, 2.5]"),
     "bar": ("mixing_bar", "mock.count=1500", "bootstrap.draws=30", "data.velocity_error=0"),
