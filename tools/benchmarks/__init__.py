@@ -12,6 +12,13 @@ from typing import Any, NamedTuple
 
 INPUTS = Path(__file__).resolve().parents[2] / "inputs"
 
+# A process inherits the peak memory of the one that started it, so a small one stands between.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
 
 class Usage(NamedTuple):
     seconds: float
@@ -28,10 +35,8 @@ def command(method: str, name: str, *overrides: str, ranks: int = 1, device: str
         words += [word for override in overrides for word in ("--set", override)]
         environment = os.environ | ({"HPCGAL_CACHE": f"{scratch}/cache"} if cold else {})
         start = time.perf_counter()
-        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment)
-        _, status, resources = os.wait4(process.pid, 0)
+        done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *words], stdout=subprocess.PIPE, env=environment)
         seconds = time.perf_counter() - start
-        if status:
+        if done.returncode:
             sys.exit(f"failed: {' '.join(words)}")
-        peak = resources.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Usage(seconds, peak / 1e6, json.loads(Path(scratch, "run/summary.json").read_text()))
+        return Usage(seconds, int(done.stdout) / 1e6, json.loads(Path(scratch, "run/summary.json").read_text()))

@@ -57,18 +57,17 @@ def force_error(forces: np.ndarray) -> float:
 
 
 @cache
-def agama_rate() -> float | None:
-    """Orbits a second with AGAMA's fastest expansion and integrator, each tuned to a Jacobi error of 1e-3."""
+def agama_runs() -> list[tuple[float, str]]:
+    """Orbits a second, and a row, for each of AGAMA's expansions and integrators, tuned to a Jacobi error of 1e-3."""
     if not find_spec("agama"):
-        print("AGAMA is not installed, so there is no comparison")
-        return None
+        return []
     import agama
 
     agama.setUnits(mass=1, length=1, velocity=1)
     start = starting_bar()
     points = start.xv.T.astype(float)
     halo = agama.Potential(type="logarithmic", v0=BAR.halo.v_c, scaleRadius=BAR.halo.r_c)
-    rates = []
+    runs = []
     for kind, grid in AGAMA_EXPANSIONS.items():
         particles = (points[:, :3], start.shares.astype(float) * start.mass)
         potential = agama.Potential(agama.Potential(type=kind, particles=particles, symmetry="triaxial", **grid), halo)
@@ -90,18 +89,14 @@ def agama_rate() -> float | None:
                 accuracy *= 1.05e-3 / error
             began = time.perf_counter()
             orbit(accuracy=accuracy, trajsize=1)  # storing the paths would slow it
-            rates.append(AGAMA_ORBITS / (time.perf_counter() - began))
-            forces = force_error(potential.force(points[:200, :3]))
-            print(
-                f"AGAMA, {kind} with {method}: {rates[-1]:,.0f} a second, "
-                f"Jacobi error {error:.2e}, forces to {forces:.2%}"
-            )
-    return max(rates)
+            rate = AGAMA_ORBITS / (time.perf_counter() - began)
+            errors = f"Jacobi error {error:.2e}, forces to {force_error(potential.force(points[:200, :3])):.2%}"
+            runs.append((rate, f"AGAMA, {kind} with {method}: {rate:,.0f} a second, {errors}"))
+    return runs
 
 
 def against_agama(rate: float) -> str:
-    peer = agama_rate()
-    return f", {rate / peer:.1f} times AGAMA's fastest orbits" if peer else ""
+    return f", {rate / max(agama_runs())[0]:.1f} times AGAMA's fastest orbits" if agama_runs() else ""
 
 
 def orbits() -> None:
@@ -123,6 +118,8 @@ def orbits() -> None:
         f"choosing the steps included ({LEGS * steps.sum() / seconds:.2e} steps/s), "
         f"Jacobi error {error:.2e} over all {len(steps):,}, forces to {forces:.2%}{against_agama(rate)}"
     )
+    for _, row in agama_runs():
+        print(row)
 
 
 def model() -> None:
