@@ -9,6 +9,7 @@ from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.ranks import Ranks
 
 BYTES_PER_PARTICLE, BYTES_PER_WEIGHT, BYTES_PER_REFIT, BYTES_PER_SUM = 115, 24, 12, 100
+BYTES_PER_STAR = 500
 MOST_COMPANIONS = 6
 
 
@@ -20,6 +21,7 @@ def require_room(settings: Settings, data: Data, world: Ranks) -> None:
     groups = max(count_groups(settings, world, plans) for plans in (len(scan.speed_numbers), refined))
     own = -(-settings.particles.count // (world.size // groups))
     for_particles = own * (BYTES_PER_PARTICLE + BYTES_PER_WEIGHT * kept + BYTES_PER_REFIT * refits)
-    for_sums = BYTES_PER_SUM * max(kept, refits + 1) * sum(part.size for part in observables(settings, data).values())
-    key = "particles.count" if for_particles > for_sums else "the number of fields, or of angles and refits"
-    require_memory(world, for_particles + for_sums, key)
+    for_data = BYTES_PER_SUM * max(kept, refits + 1) * sum(part.size for part in observables(settings, data).values())
+    for_data += BYTES_PER_STAR * sum(len(catalogue.box) for catalogue in data.catalogues)
+    key = "particles.count" if for_particles > for_data else "the number of fields and stars, or of angles and refits"
+    require_memory(world, for_particles + for_data, key)

@@ -24,6 +24,7 @@ OUTLIERS = 1e-3  # the share of stars, such as the halo's, that may move in any 
 # A sparse cell's moments would be mostly noise. So each also holds part of an image that moves as its neighbours do,
 # and a trace of one with a vague dispersion, so that none is empty.
 BORROWED_IMAGES, VAGUE_IMAGES, VAGUE_SPEED = 0.3, 1e-4, 100.0
+CHUNK = 2**15  # stars whose distances are spread at once
 NEIGHBOURS = np.exp(-np.abs(np.subtract.outer(range(SHELLS), range(SHELLS))) * 1.0)
 
 
@@ -73,7 +74,9 @@ class SingleStars(Observable):
         stars = self.stars
         runs = cut_into_runs(stars.box, stars.distance[:, 0])[ranks.rank :: ranks.size]
         mine = np.concatenate([np.empty(0, int), *runs])
-        error, shells = self._error[mine], stars.shell_weights(mine).T
+        error, shells = self._error[mine], np.empty((SHELLS, len(mine)), f32)
+        for start in range(0, len(mine), CHUNK):
+            shells[:, start : start + CHUNK] = stars.shell_weights(mine[start : start + CHUNK]).T
         covariance = stars.correlation[mine] * error[:, 1] * error[:, 2]
         rows = np.column_stack([self._value[mine], self._known[mine], error**2, covariance, self._log_outlier[mine]])
         described = describe_runs([stars.box[run[0]] for run in runs], list(map(len, runs)), shells)
