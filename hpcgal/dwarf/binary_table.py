@@ -58,7 +58,7 @@ class Tabulator:
                 for key, series in block[ranks.rank :: ranks.size]:
                     mine.append(tabulate(series, settings.binaries, [settings.seed, key, shaped], shaped))
                     advance()
-                dealt = ranks.broadcast(ranks.gather(mine))
+                dealt = ranks.allgather(mine)
                 terms.extend(dealt[i % ranks.size][i // ranks.size] for i in range(len(block)))
                 last = len(terms) == len(pairs)
                 self._job.checkpoints.after_step(name, ranks, len(terms), lambda: _stack(terms)._asdict(), last)

@@ -56,7 +56,7 @@ def read_stars(source: TableSource, reporter: Reporter, on_plates: bool = False)
         source = replace(source, columns={"z": 1, "vz": 2})
     rows = read_table(source, plain.COLUMNS, table)
     if rows.unused and (absent := [name for name in ("vz_error", "population", "vR") if name not in rows]):
-        listed = ", ".join(rows.unused[:MOST_LISTED]) + ", …" * (len(rows.unused) > MOST_LISTED)
+        listed = rows.list_unused(MOST_LISTED)
         reporter.say(
             f"{source.file.name}: not used are {listed}. [data.columns] can name one as {' or '.join(absent)}."
         )

@@ -77,7 +77,7 @@ def read_data(settings: Settings) -> Data:
         filtered = f"; `where` left out {rows.filtered:,} rows" if rows.filtered else ""
         lines.append(f"{rows.file.name}: {len(rows):,} {'mock ' * (not data.file)}{kind}{motions}{frame}{filtered}")
         if rows.unused:
-            lines[-1] += f"; not fitted: {', '.join(rows.unused[:MOST_NAMED])}{', …' * (len(rows.unused) > MOST_NAMED)}"
+            lines[-1] += f"; not fitted: {rows.list_unused(MOST_NAMED)}"
     fields = Fields.joined(parts) if parts else None
     if fields and len(fields) > MOST_FIELDS:
         raise InputError(f"the data hold {len(fields):,} fields, and the limit is {MOST_FIELDS:,}")

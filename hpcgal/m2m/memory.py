@@ -3,6 +3,7 @@
 from hpcgal.m2m.data import Data
 from hpcgal.m2m.groups import count_groups
 from hpcgal.m2m.observables.choice import observables
+from hpcgal.m2m.plan import PARAMETERS
 from hpcgal.m2m.refinement import SPEEDS
 from hpcgal.m2m.settings import Settings
 from hpcgal.runtime.memory import require_memory
@@ -10,7 +11,7 @@ from hpcgal.runtime.ranks import Ranks
 
 BYTES_PER_PARTICLE, BYTES_PER_WEIGHT, BYTES_PER_REFIT, BYTES_PER_SUM = 115, 24, 12, 100
 BYTES_PER_STAR = 500
-MOST_COMPANIONS = 6
+MOST_COMPANIONS = 2 * len(PARAMETERS)
 
 
 def require_room(settings: Settings, data: Data, world: Ranks) -> None:

@@ -42,7 +42,8 @@ def read_table(source: TableSource, wanted: Mapping[str, Column], peeked: RawTab
         masks = {i: names.index(f"{names[i]}.mask") for i in positions.values() if f"{names[i]}.mask" in names}
         textual = {i for name, i in positions.items() if columns[name].kind == "label"}
         textual |= {positions[c.name] for c in conditions if not c.compares_numbers(columns[c.name])}
-        cells = table.load({*positions.values(), *masks.values()}, set(positions.values()) - textual)
+        loaded = {*positions.values(), *masks.values()}
+        cells = table.load(loaded, set(positions.values()) - textual)
 
     total = len(next(iter(cells.columns.values())))
     if not total:
@@ -75,7 +76,7 @@ def read_table(source: TableSource, wanted: Mapping[str, Column], peeked: RawTab
         for name in ours
     }
     file_names = {name: names[i] or str(i + 1) for name, i in ours.items()}
-    unused = tuple(name for i, name in enumerate(names) if name and i not in {*positions.values(), *masks.values()})
+    unused = tuple(name for i, name in enumerate(names) if name and i not in loaded)
     return replace(rows, arrays=arrays, file_names=file_names, unused=unused)
 
 

@@ -36,6 +36,9 @@ class Rows:
     def place(self, row: int | np.integer) -> str:
         return f"{self.file}, {self.counted_in} {self.origins[row]}"
 
+    def list_unused(self, most: int) -> str:
+        return ", ".join(self.unused[:most]) + ", …" * (len(self.unused) > most)
+
     def require(self, ok: np.ndarray, column: str, cause: str) -> None:
         """Raise an InputError about the first row where `ok` is false."""
         bad = np.flatnonzero(np.logical_not(ok))

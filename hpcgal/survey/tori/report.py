@@ -33,7 +33,7 @@ def add_stars(found: Findings, likelihood: TableLikelihood, x: np.ndarray, stars
         ranks.count(np.count_nonzero(chosen)) for chosen in (tori == 0, borrowed, (n_eff < FEW_TORI) & ~borrowed)
     )
     if missed:
-        first = ranks.broadcast([row for part in ranks.gather(stars.origin[1, tori == 0][:LISTED]) for row in part])
+        first = [row for part in ranks.allgather(stars.origin[1, tori == 0][:LISTED]) for row in part]
         found.warn(
             f"no torus reaches {missed:,} of {count:,} stars (rows {', '.join(map(str, first[:LISTED]))}"
             f"{', ...' * (missed > LISTED)}; stars/n_eff is 0). "
