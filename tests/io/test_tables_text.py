@@ -49,7 +49,7 @@ WITH_HEADER = {
     "aligning tabs": "star\tv\tv_error\n004\t\t-46.8\t4.6\nB2\t\t208.5\t2\n",
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "capitals": CLEAN.replace("star,v,v_error", " Star , V , V Error"),
     "empty rows": "\n,,\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "title": "Segue 1, run 3\nExported 2024-01-05\n\n" + CLEAN,
@@ -104,7 +104,7 @@ def test_headerless_files_keep_their_first_row(tmp_path, separator, above):
         ("star,v,v_error\n", "no rows"),
         ("", "no rows"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read"),
     ],
 )
 def test_faults_are_named(tmp_path, content, message):
