@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcgal.actions import StaeckelActions
-from hpcgal.frames import at_bar_angle, observe, signed_longitude, solar_reflex, turn
+from hpcgal.observations.frames import at_bar_angle, observe, signed_longitude, solar_reflex, turn
 from hpcgal.potentials import Isochrone
 
 angles = st.floats(-360, 360)

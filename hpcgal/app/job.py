@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from hpcgal.app.checkpoints import STOP, Checkpoints
 from hpcgal.app.output import CHECKPOINTS, RECORD, SETTINGS, Claim, claim_folder, is_finished, set_result_aside
@@ -27,7 +26,6 @@ from hpcgal.runtime.ranks import Ranks, world
 from hpcgal.runtime.signals import catching_signals
 from hpcgal.runtime.threads import one_thread
 
-S = TypeVar("S", bound=RunSettings)
 MOST_DRAWERS = 8  # ranks that share the figures; each has to load matplotlib
 
 
@@ -47,7 +45,7 @@ class Job:
         self.timing[f"{phase}_s"] = self.timing.get(f"{phase}_s", 0) + time.perf_counter() - start
 
 
-def run_job(
+def run_job[S: RunSettings](
     method: str,
     settings: S,
     compute: Callable[[S, Job], Result],

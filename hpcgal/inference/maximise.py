@@ -1,11 +1,11 @@
 """The peak of a log-probability whose gradient is known, and the integral around that peak."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-Objective: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray]]
+type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 CLOSE = 0.03  # to the peak, in standard errors
 ROUNDING = 0.05  # the most that a step may lose

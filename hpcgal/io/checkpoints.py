@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hpcgal.io.storage import require_format, system_errno
 from hpcgal.runtime.ranks import Ranks
 
 FORMAT = 1
-State: TypeAlias = Mapping[str, Any]  # `Slices`, or numbers and arrays that are the same on every rank
+type State = Mapping[str, Any]  # `Slices`, or numbers and arrays that are the same on every rank
 
 
 class Damaged(Exception):

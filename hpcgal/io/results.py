@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from hpcgal.runtime.ranks import Ranks
 
 FORMAT = 1
 RESULT, SUMMARY = "result.h5", "summary.json"
-Drawings: TypeAlias = Iterable[Callable[[], None]]  # each writes a figure of a stored result, and any rank may call it
+type Drawings = Iterable[Callable[[], None]]  # each writes a figure of a stored result, and any rank may call it
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import numpy as np
 from astropy.table import Table
 
 from hpcgal.errors import InputError
-from hpcgal.frames import motion_axes
 from hpcgal.jeans.catalogues.distances import g_minus_i, ivezic_magnitude, modulus
 from hpcgal.jeans.catalogues.observed import COLUMNS, MOTIONS, SUN_IN_PLANE
 from hpcgal.jeans.catalogues.populations import in_box
 from hpcgal.jeans.catalogues.volumes import about_axis
 from hpcgal.jeans.equilibrium import SUN_HEIGHT, SUN_VELOCITY, Equilibrium, counts_of, draw_from
 from hpcgal.jeans.settings import Box, Settings
+from hpcgal.observations.frames import motion_axes
 from hpcgal.units import KMS_PER_KPC_MASYR
 
 # The paper's section 2.

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.frames import signed_longitude
 from hpcgal.io.tables import Rows
 from hpcgal.m2m.catalogue import Catalogue
 from hpcgal.m2m.distances import shares_in_shells, survey_selection, without_rare
 from hpcgal.m2m.fields import SHELLS, Fields
 from hpcgal.m2m.settings import DataSet
+from hpcgal.observations.frames import signed_longitude
 
 COMPONENTS = ("v", "pm_l", "pm_b")
 DEFAULT_SIZE = 2.0  # degrees

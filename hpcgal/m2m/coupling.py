@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hpcgal.frames import turn
 from hpcgal.io.checkpoints import State
 from hpcgal.nbody.bar import Bar, mean_pattern_speed, measure_bar
 from hpcgal.nbody.gravity import Gravity
+from hpcgal.observations.frames import turn
 from hpcgal.orbits.stepping import RotatingFrame
-from hpcgal.potentials.mesh import f32
 from hpcgal.potentials.symmetry import TRIAXIAL
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.devices import Array
+from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
 
 BETWEEN_SOLUTIONS, MEMORY = 20.0, 100.0  # Myr. Averaging lowers the noise, and keeps the mesh's modes from ringing

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.frames import signed_longitude, solar_reflex
 from hpcgal.io.tables import Column, Rows, read_table
 from hpcgal.m2m.binning import COMPONENTS, as_averages, as_catalogue
 from hpcgal.m2m.catalogue import Catalogue
@@ -15,6 +14,7 @@ from hpcgal.m2m.density_table import DensityMap, read_density
 from hpcgal.m2m.distances import BIN_COLUMNS, field_bins
 from hpcgal.m2m.fields import LINE_OF_SIGHT, OBSERVABLES, PROPER_MOTIONS, Fields, square_bounds
 from hpcgal.m2m.settings import DataSet, Settings, Sun
+from hpcgal.observations.frames import signed_longitude, solar_reflex
 
 MOCKS = Path(__file__).with_name("mocks")
 SHIPPED_MOCK = MOCKS / "fields.ecsv"

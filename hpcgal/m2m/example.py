@@ -3,9 +3,9 @@
 import numpy as np
 from astropy.table import Table
 
-from hpcgal.frames import solar_reflex
 from hpcgal.m2m.data import MOCKS
 from hpcgal.m2m.observables.binned import Binned, Stars
+from hpcgal.observations.frames import solar_reflex
 from hpcgal.runtime.devices import Array
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from hpcgal.app.job import Job
-from hpcgal.frames import at_bar_angle
 from hpcgal.io.parallel import Slices
 from hpcgal.io.snapshot_writer import write_snapshot
 from hpcgal.m2m.model import Particles, in_order
@@ -14,6 +13,7 @@ from hpcgal.m2m.plan import ANGLE, MASS, view_of
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.stage import Stage
 from hpcgal.nbody.maps import FACE_ON, project
+from hpcgal.observations.frames import at_bar_angle
 from hpcgal.runtime.ranks import Ranks
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hpcgal.potentials.mesh import HALF, ONE, ZERO, f32
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Map, ScatterAdd
+from hpcgal.runtime.single import HALF, ONE, ZERO, f32
 
 TOTAL, CAPPED = 0, 1  # the sums that `apply_pushes` makes
 LIGHTEST, HEAVIEST = f32(1e-15), f32(1e12)

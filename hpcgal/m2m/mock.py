@@ -14,10 +14,10 @@ from scipy.special import ndtr
 from hpcgal.app.command import exit_status
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.frames import at_bar_angle, observe, proper_motions, solar_reflex
 from hpcgal.m2m.fields import square_bounds
 from hpcgal.m2m.settings import Settings, Sun
 from hpcgal.nbody.starting import StartingBar, prepare
+from hpcgal.observations.frames import at_bar_angle, observe, proper_motions, solar_reflex
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
 

@@ -16,8 +16,8 @@ from hpcgal.m2m.weights import WeightEvolution
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.resample import resample
 from hpcgal.orbits.stepping import RotatingFrame
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 
 BETWEEN_CHECKS = 100.0  # Myr, of whether to resample
 

@@ -10,8 +10,8 @@ from hpcgal.io.checkpoints import State
 from hpcgal.io.parallel import Slices
 from hpcgal.m2m.settings import Evolution
 from hpcgal.orbits.stepping import PILOTS, JacobiWatch, RotatingFrame, choose_steps, jacobi_errors, sample
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
 
 WATCHED = 2**13  # particles whose Jacobi integral is followed, at the least; their mean is good to 1%

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from hpcgal.m2m.observables.base import View
-from hpcgal.potentials.mesh import f32
+from hpcgal.runtime.single import f32
 
 # A model's setting is its bar angle in degrees, and the natural logs of the factors on its mass and on its lengths.
 # Gravity has no scale of its own, so the same orbits serve them all, provided that the halo is scaled too.

@@ -14,9 +14,9 @@ from hpcgal.m2m.observables.field_moments import FieldMoments
 from hpcgal.m2m.observables.single_stars import SingleStars
 from hpcgal.m2m.plan import view_of
 from hpcgal.nbody.probe import COUNT, probe_particles
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 
 SUN = (11.0, 250.0, 7.0)
 BOUNDS = square_bounds(np.array([-8.0, 4, 9]), np.array([-2.0, 3, 1]), 10)

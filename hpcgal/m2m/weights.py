@@ -12,9 +12,9 @@ from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.plan import Plan, view_of
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.steering import Steering
-from hpcgal.potentials.mesh import ONE, f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import ONE, f32
 
 PAPER_TIME_UNIT = 10.0  # Myr
 CONVERGED = 0.05  # a converged weight stays this close to its mean over the last fifth of the run

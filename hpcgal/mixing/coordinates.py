@@ -13,10 +13,10 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from hpcgal.mixing.sums import WEIGHT, new_sources
-from hpcgal.potentials.mesh import ONE, ZERO, f32
 from hpcgal.runtime.devices import CPU, Array, Device
 from hpcgal.runtime.kernels import Staged, look_up, scalar
 from hpcgal.runtime.lanes import column, set_column
+from hpcgal.runtime.single import ONE, ZERO, f32
 
 PLAIN, CARTESIAN, BARRED, AXIAL, SPHERICAL = range(5)
 # By symmetry: the system, and the rows whose signs are dropped. Unless a potential turns, time can be reversed.

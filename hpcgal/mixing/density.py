@@ -8,10 +8,10 @@ import numpy as np
 from hpcgal.errors import InputError
 from hpcgal.mixing.spread import degeneracy
 from hpcgal.mixing.sums import PEAK, WEIGHT, Points, exact_sums, kernel_sums, new_sources
-from hpcgal.potentials.mesh import f32
 from hpcgal.quantities import plain
 from hpcgal.runtime.devices import CPU, choose_device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 
 FAINT = 0.01  # of one source's peak: below this the integers' rounding would show, so the exact sum is taken
 

@@ -7,8 +7,8 @@ from hpcgal.mixing.sums import WEIGHT, new_sources
 from hpcgal.mixing.trials import Trial
 from hpcgal.orbits.adaptive import follow
 from hpcgal.potentials.lattice import Lattice
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.single import f32
 
 RAY = np.geomspace(1e-5, 1, 256)  # of the reach
 X_AXIS = np.eye(3)[:, :1]

@@ -18,8 +18,8 @@ from hpcgal.mixing.settings import Settings
 from hpcgal.mixing.stars import Stars
 from hpcgal.mixing.sums import PEAK, WEIGHT, Points, exact_sums, kernel_sums, new_sources
 from hpcgal.mixing.trials import Family
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.single import f32
 
 SOURCES = {False: 2**17, True: 2**23}  # held at once: by a CPU rank, and by a GPU
 MANY, CROWDED = 5000, 30  # stars, and neighbours in a kernel, from which a sample is large

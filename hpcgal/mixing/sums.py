@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.potentials.mesh import ONE, ZERO, f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import ScatterAdd, scalar
+from hpcgal.runtime.single import ONE, ZERO, f32
 
 TILE = 512
 PEAK = 2**21  # what a source of weight 1 adds at its centre; a tile's sum then fits in 32 bits

@@ -8,12 +8,13 @@ import numpy as np
 from hpcgal.nbody.settings import HaloSection, MeshSection
 from hpcgal.orbits.leapfrog import finish_step
 from hpcgal.potentials.direct import direct_remainder
-from hpcgal.potentials.mesh import ZERO, Axis, Mesh, f32
+from hpcgal.potentials.mesh import Axis, Mesh
 from hpcgal.potentials.poisson import PoissonSolver
 from hpcgal.potentials.symmetry import HALF_TURN, TRIAXIAL, Symmetry, symmetrised
 from hpcgal.potentials.table import Field, Halo, make_field
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import ZERO, f32
 
 
 class Gravity:

@@ -4,13 +4,14 @@ import numpy as np
 
 from hpcgal.orbits.leapfrog import finish_step, leapfrog
 from hpcgal.potentials.direct import direct_potential
-from hpcgal.potentials.mesh import Axis, Mesh, f32
+from hpcgal.potentials.mesh import Axis, Mesh
 from hpcgal.potentials.poisson import PoissonSolver
 from hpcgal.potentials.symmetry import NO_SYMMETRY
 from hpcgal.potentials.table import BITS, MASK, Halo, evaluate, make_field
 from hpcgal.runtime.devices import Device
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
 
 COUNT = 150  # more than one block of threads, and not a whole number of them

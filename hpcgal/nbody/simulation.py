@@ -7,7 +7,6 @@ import numpy as np
 
 from hpcgal.app.job import Job
 from hpcgal.errors import InputError
-from hpcgal.frames import turn
 from hpcgal.io.checkpoints import State
 from hpcgal.io.parallel import Slices
 from hpcgal.io.results import Estimate, Result
@@ -18,10 +17,11 @@ from hpcgal.nbody.disc import disc_moments, sample_disc
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.maps import EDGE_ON, FACE_ON, project
 from hpcgal.nbody.settings import Settings
-from hpcgal.potentials.mesh import f32
+from hpcgal.observations.frames import turn
 from hpcgal.potentials.symmetry import HALF_TURN
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.memory import require_memory
+from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
 
 MYR_BETWEEN_RECORDS = 20

@@ -7,16 +7,16 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.frames import turn
 from hpcgal.io.snapshots import Snapshot, share_snapshot
 from hpcgal.nbody.bar import WEAKEST_BAR, measure_bar
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSource
-from hpcgal.potentials.mesh import f32
+from hpcgal.observations.frames import turn
 from hpcgal.potentials.symmetry import TRIAXIAL
 from hpcgal.potentials.table import Field, evaluate
 from hpcgal.runtime.devices import Device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 
 SHIPPED_BAR = Path(__file__).with_name("bar.hdf5")
 FEWEST_PARTICLES = 100

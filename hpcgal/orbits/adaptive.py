@@ -12,10 +12,10 @@ import numpy as np
 
 from hpcgal.orbits.leapfrog import drift
 from hpcgal.potentials import ellipsoidal, lattice
-from hpcgal.potentials.mesh import HALF, ZERO, f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import Staged, look_up, scalar
 from hpcgal.runtime.lanes import column, set_column
+from hpcgal.runtime.single import HALF, ZERO, f32
 
 Table = ellipsoidal.EllipsoidalTable | lattice.LatticeTable
 

@@ -4,16 +4,14 @@ Points are columns of x, y, z and the *inertial* velocity along the frame's axes
 velocity in plain right-handed terms, in km/s/kpc. The drift is exact, so the scheme is symplectic at any spin.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
-from hpcgal.potentials.mesh import HALF, ONE, f32
 from hpcgal.potentials.table import Field, evaluate, gravity, look_up, place
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import Stepper, scalar
+from hpcgal.runtime.single import HALF, ONE, f32
 
-Point: TypeAlias = tuple[f32, f32, f32, f32, f32, f32]
+type Point = tuple[f32, f32, f32, f32, f32, f32]
 
 LARGEST_TURN = 0.4  # radians a step; up to here the series in `drift` are exact in float32
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcgal.orbits.leapfrog import LARGEST_TURN, jacobi_integral, leapfrog
-from hpcgal.potentials.mesh import f32
 from hpcgal.potentials.table import Field
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
 
 ENERGY_SCALE = 200.0**2

@@ -28,7 +28,11 @@ class Frequencies(NamedTuple):
 
 
 class Potential(ABC):
-    """Symmetric about the z axis and the plane z = 0. Subclasses give the three methods of (R, z)."""
+    """Symmetric about the plane z = 0. An axisymmetric subclass gives the three methods of (R, z)."""
+
+    azimuthal_order: int = 0  # the highest harmonic m in azimuth that matters; 0 if axisymmetric
+    pattern_speed: float = 0.0  # km/s/kpc, positive with the disc's rotation, which is clockwise
+    bar_angle: float | None = None  # degrees from the Sun's direction to the model's x axis, if known
 
     @abstractmethod
     def potential_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -40,6 +44,23 @@ class Potential(ABC):
 
     @abstractmethod
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray: ...
+
+    def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """Φ in the model's own axes, for float arrays of one shape."""
+        return self.potential_at(np.asarray(np.hypot(x, y)), z)
+
+    def gradient_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """∂Φ/∂x, ∂Φ/∂y and ∂Φ/∂z."""
+        R = np.asarray(np.hypot(x, y))
+        outward, upward = self.gradient_at(R, z)
+        return over(outward, R) * x, over(outward, R) * y, upward
+
+    @cached_property
+    def evaluator(self) -> Any:
+        """What answers `potential` and `acceleration`."""
+        from hpcgal.potentials.evaluator import Evaluator
+
+        return Evaluator(self)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -53,15 +74,11 @@ class Potential(ABC):
 
     def potential(self, x: Any) -> Any:
         """In (km/s)², at positions of shape (n, 3)."""
-        return like(x, self.potential_at(*_meridional(rows_of(3, x, "kpc", "x")))[()], "km2/s2")
+        return like(x, self.evaluator.potential(rows_of(3, x, "kpc", "x")), "km2/s2")
 
     def acceleration(self, x: Any) -> Any:
         """In (km/s)²/kpc, with the shape of `x`."""
-        points = rows_of(3, x, "kpc", "x")
-        R, z = _meridional(points)
-        outward, upward = self.gradient_at(R, z)
-        inward = -over(outward, R)
-        return like(x, np.stack([inward * points[..., 0], inward * points[..., 1], -upward], axis=-1), "km2/(s2 kpc)")
+        return like(x, self.evaluator.acceleration(rows_of(3, x, "kpc", "x")), "km2/(s2 kpc)")
 
     def density(self, x: Any) -> Any:
         """In M☉/kpc³; infinite at the centre of a cusp."""

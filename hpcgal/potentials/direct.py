@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from hpcgal.potentials.mesh import HALF, Axis, Mesh, f32, transform
+from hpcgal.potentials.mesh import Axis, Mesh, transform
 from hpcgal.potentials.table import PLUMMER_RADIUS
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import Map
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import HALF, f32
 
 DEPTH_STEPS = 2.0**60  # fixed-point steps in the deepest possible potential, GM/softening
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import look_up, scalar
+from hpcgal.runtime.single import f32
 
 NODES = 2048
 # Nodes are even in m^(1/8), which is nearly a logarithm, and which a CPU's vector unit finds with square roots.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.potentials.mesh import HALF, ONE, ZERO, f32
 from hpcgal.potentials.table import spline
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import look_up, scalar
+from hpcgal.runtime.single import HALF, ONE, ZERO, f32
 
 NODES = {1: 1024, 2: 192, 3: 64}  # a side, by the number of axes; even, so that none lies on a singular centre
 STEP = 1e-4  # of the radius, for differences

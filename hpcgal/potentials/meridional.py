@@ -8,9 +8,11 @@ single or double, from the table.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import float32 as f32
+from numpy import int32 as i32
 from scipy.interpolate import CubicSpline
 
 from hpcgal.errors import InputError
@@ -18,9 +20,7 @@ from hpcgal.potentials.base import Potential
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import scalar
 
-Real: TypeAlias = Any  # float32 or float64
-f32: TypeAlias = np.float32
-i32: TypeAlias = np.int32
+type Real = Any  # float32 or float64
 
 RADIAL_BITS, ANGULAR_BITS, ANGULAR_OCTAVES = 4, 3, 6
 COLUMNS = ANGULAR_OCTAVES << ANGULAR_BITS

@@ -16,9 +16,8 @@ import numpy as np
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import ScatterAdd, scalar
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import HALF, ONE, ZERO, f32
 
-f32 = np.float32
-ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 JUST_INSIDE = f32(1e-3)  # cells
 MASS_STEPS = 2.0**58  # fixed-point steps in the total mass
 

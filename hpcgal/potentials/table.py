@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.potentials.mesh import HALF, ONE, AxisScale, Mesh, f32, locate
+from hpcgal.potentials.mesh import AxisScale, Mesh, locate
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import Map, scalar
+from hpcgal.runtime.single import HALF, ONE, f32
 from hpcgal.units import G
 
 PLUMMER_RADIUS = 2.5  # kpc: near a bar's half-mass radius, which keeps the remainder small

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.runtime.ranks import Ranks
 
-Array: TypeAlias = Any  # NumPy's or CuPy's
+type Array = Any  # NumPy's or CuPy's
 
 
 @dataclass(frozen=True)

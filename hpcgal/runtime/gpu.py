@@ -1,13 +1,13 @@
 """The GPU's side of each launcher. `cuda` must be a global here, since that is where the simulator replaces it."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from hpcgal.runtime.cache import cached, compile_in_turn
 from hpcgal.runtime.devices import Array, import_cuda
 from hpcgal.runtime.lanes import alone, column, set_column
 
-Body: TypeAlias = Callable[..., Any]
+type Body = Callable[..., Any]
 
 THREADS = 128
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -30,19 +30,17 @@ from hpcgal.runtime.lanes import (
     update,
 )
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Fused multiply-add is the only fast-math flag: the others assume finite values or reorder sums.
 # Kernels allocate nothing, and counting references to their arrays would cost more than their arithmetic.
 _cpu_jit = partial(numba.njit, error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)
 
 
-def scalar(function: Function) -> Function:
+def scalar[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels on either device call `function`. It stays a plain Python function."""
     return cast(Function, register_jitable(function))
 
 
-def look_up(function: Function) -> Function:
+def look_up[Function: Callable[..., Any]](function: Function) -> Function:
     """A `@scalar` stage for `Staged` that mostly reads tables. Plain loads do that faster than a CPU's gathers."""
     LOOK_UPS.add(function)
     return scalar(function)

@@ -4,7 +4,7 @@ The compiler knows that the stack overlaps no array, which it cannot know of mem
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -13,7 +13,7 @@ from numba.extending import intrinsic, models, register_jitable, register_model
 
 LANES = 64
 LOOK_UPS: set[Callable[..., Any]] = set()  # stages that `each` runs one lane at a time
-Typed: TypeAlias = tuple[Any, Callable[..., Any]]
+type Typed = tuple[Any, Callable[..., Any]]
 
 
 @register_jitable

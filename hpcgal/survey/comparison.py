@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.frames import signed_longitude
+from hpcgal.observations.frames import signed_longitude
 from hpcgal.runtime.random import uniform
 from hpcgal.survey.catalogue import Catalogue
 from hpcgal.survey.guess import OUTLIERS, Place

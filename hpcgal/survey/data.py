@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.frames import to_galactic
 from hpcgal.io.tables import Column, Rows, read_table
+from hpcgal.observations.frames import to_galactic
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey.catalogue import CORRELATED, MEASURED, NO_IDENTIFIER, Catalogue
 from hpcgal.survey.settings import DataSet

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.frames import dot, motion_axes, to_icrs
 from hpcgal.io.storage import partial_name, publish, writing
+from hpcgal.observations.frames import dot, motion_axes, to_icrs
 from hpcgal.runtime.devices import Device
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.random import uniform

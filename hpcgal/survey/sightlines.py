@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from hpcgal.frames import dot, motion_axes
+from hpcgal.observations.frames import dot, motion_axes
 from hpcgal.survey.catalogue import CORRELATED, Catalogue
 from hpcgal.survey.draws import Tabulated, lattice, long_tailed
 from hpcgal.survey.guess import Place, Population, along

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.frames import direction
+from hpcgal.observations.frames import direction
 from hpcgal.survey.draws import Tabulated, long_tailed
 from hpcgal.survey.guess import SPOILT, Place
 from hpcgal.survey.luminosity import LuminosityFunction, distance_at, modulus

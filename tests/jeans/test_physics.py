@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from hpcgal.frames import direction, motion_axes
 from hpcgal.jeans import Settings
 from hpcgal.jeans.bootstrap import measure
 from hpcgal.jeans.catalogues.volumes import Plates, effective_volumes
@@ -19,6 +18,7 @@ from hpcgal.jeans.models.laws import DENSITY, GEV_PER_DENSITY, SHARES, ForceLaw
 from hpcgal.jeans.models.tilt import Tilt
 from hpcgal.jeans.published import combine
 from hpcgal.jeans.sample import Profile
+from hpcgal.observations.frames import direction, motion_axes
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.units import G
 

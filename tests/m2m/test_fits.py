@@ -10,12 +10,12 @@ from hpcgal import m2m
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.frames import at_bar_angle
 from hpcgal.m2m.data import SHIPPED_MOCK, read_data
 from hpcgal.m2m.mock import count_fields
 from hpcgal.m2m.observables.choice import observables
 from hpcgal.m2m.scan import scan
 from hpcgal.m2m.surface import lowest_point
+from hpcgal.observations.frames import at_bar_angle
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, field_moments, make_fields, shipped_bar, write_table
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from scipy.stats import cauchy, multivariate_normal
 
 from hpcgal.errors import InputError
-from hpcgal.frames import at_bar_angle, proper_motions
 from hpcgal.m2m import Binned
 from hpcgal.m2m.catalogue import Catalogue
 from hpcgal.m2m.density_table import DensityMap
@@ -24,6 +23,7 @@ from hpcgal.m2m.observables.field_moments import FieldMoments
 from hpcgal.m2m.observables.star_likelihood import weigh
 from hpcgal.m2m.plan import view_of
 from hpcgal.m2m.probe import probe_observables
+from hpcgal.observations.frames import at_bar_angle, proper_motions
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, make_fields, shipped_bar
 

@@ -13,12 +13,13 @@ from hpcgal.m2m.plan import view_of
 from hpcgal.m2m.probe import probe_observables
 from hpcgal.nbody.probe import COUNT, probe_particles
 from hpcgal.orbits.leapfrog import leapfrog
-from hpcgal.potentials.mesh import Axis, Mesh, f32
+from hpcgal.potentials.mesh import Axis, Mesh
 from hpcgal.potentials.poisson import PoissonSolver
 from hpcgal.potentials.symmetry import NO_SYMMETRY
 from hpcgal.potentials.table import Halo, evaluate, make_field
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 
 MESH = Mesh(Axis(8, 0.5), Axis(6, 0.3))
 SHARES = np.full(COUNT, 1 / COUNT, f32)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
-from hpcgal.frames import direction, to_galactic, to_icrs
+from hpcgal.observations.frames import direction, to_galactic, to_icrs
 from hpcgal.survey.draws import Tabulated, long_tailed
 from hpcgal.survey.sightlines import SHIFTS, Sightlines, _ln_integral
 from hpcgal.survey.volume import SobolSet, Volume

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 from hpcgal.actions import build_tori
-from hpcgal.frames import direction, motion_axes
+from hpcgal.observations.frames import direction, motion_axes
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.random import uniform
 from hpcgal.survey import Settings

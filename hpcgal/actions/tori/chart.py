@@ -12,7 +12,7 @@ The edges of the orbit are the edges of the square, and its four velocities at a
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from hpcgal.potentials.meridional import Real, f32
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import scalar
 
-Index: TypeAlias = Any  # any integer; unsigned ones are the quickest
+type Index = Any  # any integer; unsigned ones are the quickest
 
 ZERO, HALF, ONE, TWO, FOUR = f32(0), f32(0.5), f32(1), f32(2), f32(4)
 TURN = f32(6.28125), f32(0.0019353072), f32(1.02533766e-11)  # adds up to 2π, even in double precision

@@ -4,7 +4,6 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.frames import direction, motion_axes, to_galactic
 from hpcgal.io.tables import Column, Rows, TableSource
 from hpcgal.jeans.catalogues import distances, populations
 from hpcgal.jeans.catalogues.complete import CompleteTracers
@@ -12,6 +11,7 @@ from hpcgal.jeans.catalogues.plain import FASTEST, MARKER, check_errors
 from hpcgal.jeans.catalogues.plates import PlateTracers, read_plates
 from hpcgal.jeans.catalogues.stars import Stars, Tracers
 from hpcgal.jeans.settings import Settings
+from hpcgal.observations.frames import direction, motion_axes, to_galactic
 from hpcgal.units import KMS_PER_KPC_MASYR
 
 MOTIONS = {"pmra": "mas/yr", "pmdec": "mas/yr", "radial_velocity": "km/s"}

@@ -4,11 +4,11 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.frames import direction
 from hpcgal.io.tables import Column, Rows, TableSource, read_table
 from hpcgal.jeans.catalogues.stars import Exposure, Stars
 from hpcgal.jeans.catalogues.volumes import Plates, effective_volumes
 from hpcgal.jeans.settings import Settings
+from hpcgal.observations.frames import direction
 
 COLUMNS = (
     {"plate": Column(kind="label"), "n_photo": Column(), "n_spec": Column(required=False)}

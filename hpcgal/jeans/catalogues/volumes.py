@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from hpcgal.frames import direction
 from hpcgal.jeans.catalogues.distances import distance_at
+from hpcgal.observations.frames import direction
 
 RAYS_AT_ONCE = 200  # so that their pieces fit in the cache
 _gauss_rule = cache(np.polynomial.legendre.leggauss)

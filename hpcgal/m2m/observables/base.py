@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 
 IMAGES = 4  # a particle also stands for its image under a half turn, and for the mirror images of both in the plane
 LIGHT_STEPS = 2.0**50  # fixed-point steps in the total light

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from hpcgal.errors import InputError
 from hpcgal.m2m.observables.base import IMAGES, Comparison, Observable, Sample
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import ScatterAdd
+from hpcgal.runtime.single import f32
 
 MASS_UNIT = 1e11
 LARGEST = f32(50)  # quantity over `typical`; the fixed-point sums of squares have room for this much

@@ -12,9 +12,9 @@ import numpy as np
 from hpcgal.m2m.fields import SHELL_WIDTH, SHELLS
 from hpcgal.m2m.observables.base import Sample, View
 from hpcgal.m2m.observables.sky import Grid, Sky, look, map_sky, pixel_of, to_galactic
-from hpcgal.potentials.mesh import ONE, f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import Map, ScatterAdd, scalar
+from hpcgal.runtime.single import ONE, f32
 from hpcgal.units import KMS_PER_KPC_MASYR
 
 SPEED_UNIT, LEVER = 256.0, 8.0  # km/s and kpc; they keep the sums of a cell alike in size

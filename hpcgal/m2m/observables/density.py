@@ -12,10 +12,10 @@ import numpy as np
 from hpcgal.m2m.observables.base import Sample
 from hpcgal.m2m.observables.binned import Binned, Stars
 from hpcgal.nbody.starting import StartingBar
-from hpcgal.potentials.mesh import ONE, f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import Map, scalar
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import ONE, f32
 
 
 class Binning(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 
 from hpcgal.m2m.density_table import DensityMap
 from hpcgal.m2m.observables.binned import Binned, Stars
-from hpcgal.potentials.mesh import ZERO, f32
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Map
+from hpcgal.runtime.single import ZERO, f32
 
 
 class Lattice(NamedTuple):

@@ -14,9 +14,9 @@ from hpcgal.m2m.fields import SHELL_WIDTH, SHELLS
 from hpcgal.m2m.observables.base import FAINTEST, Comparison, Observable, Sample
 from hpcgal.m2m.observables.cells import LEVER, MOTION_UNIT, SPEED_UNIT, Cells
 from hpcgal.m2m.observables.star_likelihood import STEPS, WIDTH, StarTable, cut_into_runs, describe_runs, weigh
-from hpcgal.potentials.mesh import f32
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
+from hpcgal.runtime.single import f32
 
 MEANS, SQUARES = [1, 3, 5], [2, 4, 6, 7, 8, 9]  # places among a cell's sums
 PAIRS = np.array([[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]])  # the components whose products the squares are

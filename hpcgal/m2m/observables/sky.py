@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.frames import signed_longitude
 from hpcgal.m2m.observables.base import View
-from hpcgal.potentials.mesh import ONE, ZERO, f32
+from hpcgal.observations.frames import signed_longitude
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import scalar
+from hpcgal.runtime.single import ONE, ZERO, f32
 
 COLUMNS, ROWS = 128, 128
 MARGIN = 1e-3  # pixels; covers rounding in float32

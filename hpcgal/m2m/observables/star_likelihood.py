@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcgal.m2m.fields import SHELLS
-from hpcgal.potentials.mesh import HALF, ONE, ZERO, f32
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.elementary import exp, log
 from hpcgal.runtime.kernels import ScatterAdd, scalar
+from hpcgal.runtime.single import HALF, ONE, ZERO, f32
 
 WIDTH = 10  # of a cell: its abundance, three means and six covariances
 STEPS = 2.0**26  # fixed-point steps in one star's part of a sum

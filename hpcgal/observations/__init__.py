@@ -1,0 +1,1 @@
+"""How stars are observed: the Sun, sky frames, Gaia's columns, and selection and luminosity functions."""
