@@ -36,6 +36,11 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def reference_folder():
+    return ROOT / "tests/reference"
+
+
+@pytest.fixture(scope="session")
 def start():
     """Start Python in a process of its own, or in `ranks` of them under mpirun. A variable set to None is removed."""
     mpirun = shutil.which("mpirun", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))

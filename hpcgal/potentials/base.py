@@ -31,6 +31,8 @@ class Potential(ABC):
     """Symmetric about the plane z = 0. An axisymmetric subclass gives the three methods of (R, z)."""
 
     azimuthal_order: int = 0  # the highest harmonic m in azimuth that matters; 0 if axisymmetric
+    # "triaxial": even in each of x, y and z. "bisymmetric": even in z, and alike after half a turn. Or "none".
+    symmetry: str = "axisymmetric"
     pattern_speed: float = 0.0  # km/s/kpc, positive with the disc's rotation, which is clockwise
     bar_angle: float | None = None  # degrees from the Sun's direction to the model's x axis, if known
 

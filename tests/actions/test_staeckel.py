@@ -57,8 +57,8 @@ def isochrone(xv):
     return actions, np.stack([omega, around, np.sign(L_z) * around], axis=-1), np.arctan2(sin, cos) - sin / size
 
 
-def test_true_actions_and_frequencies(galaxy, shared):
-    tori = np.loadtxt(shared / "reference/tori.csv", delimiter=",", skiprows=1)
+def test_true_actions_and_frequencies(galaxy, reference_folder):
+    tori = np.loadtxt(reference_folder / "tori.csv", delimiter=",", skiprows=1)
     agama_table = [[0.0021, 0.0050], [0.025, 0.042]]
     for actions in galaxy(tori[:, 9:]), single(galaxy, tori[:, 9:])[0]:
         errors = np.abs(actions / tori[:, 1:4] - 1)
@@ -68,8 +68,8 @@ def test_true_actions_and_frequencies(galaxy, shared):
     assert (np.median(errors, axis=0) < 0.003).all()
 
 
-def test_a_given_focal_distance(shared):
-    table = np.loadtxt(shared / "reference/staeckel.csv", delimiter=",", skiprows=1)
+def test_a_given_focal_distance(reference_folder):
+    table = np.loadtxt(reference_folder / "staeckel.csv", delimiter=",", skiprows=1)
     errors = np.abs(StaeckelActions(p.mcmillan2011(), 3500 * u.pc)(table[:, :6]) / table[:, 6:] - 1)
     assert np.median(errors[:, :2]) < 3e-4
     assert errors.max() < 5e-3

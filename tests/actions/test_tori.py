@@ -38,8 +38,8 @@ def integrate(potential, xv, times):
 
 
 @pytest.fixture(scope="module")
-def reference(shared):
-    table = np.genfromtxt(shared / "reference/tori.csv", delimiter=",", names=True)
+def reference(reference_folder):
+    table = np.genfromtxt(reference_folder / "tori.csv", delimiter=",", names=True)
     return lambda names: np.column_stack([table[name] for name in names.split()])
 
 

@@ -13,8 +13,8 @@ from hpcgal.units import G
 POINTS = np.outer(np.geomspace(1e-7, 1e6, 40), [0.6, 0.48, 0.64])
 
 
-def test_forces_match_direct_quadrature(shared):
-    R, z, potential, a_R, a_z = np.loadtxt(shared / "reference/forces.csv", delimiter=",", skiprows=1).T
+def test_forces_match_direct_quadrature(reference_folder):
+    R, z, potential, a_R, a_z = np.loadtxt(reference_folder / "forces.csv", delimiter=",", skiprows=1).T
     galaxy, x = p.mcmillan2011(), np.column_stack([R, 0 * R, z])
     np.testing.assert_allclose(galaxy.potential(x), potential, rtol=1e-6)
     np.testing.assert_allclose(galaxy.acceleration(x), np.column_stack([a_R, 0 * R, a_z]), rtol=3e-4)
