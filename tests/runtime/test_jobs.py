@@ -63,7 +63,7 @@ def work():
         if {thread}:
             threading.Thread(target=threading.Event().wait).start()
         if world().rank in {failing}:
-            raise ZeroDivisionError
+            1 / 0  # a traceback quotes this line, so it must not name the error
         world().count(1)
 
 raise SystemExit(exit_status(work))
