@@ -108,7 +108,8 @@ def prepare(
 
 def _usable(snapshot: Snapshot, file: Path, ranks: Ranks, reporter: Reporter) -> tuple[np.ndarray, np.ndarray]:
     def first_of(faulty: np.ndarray) -> int:
-        return round(-float(ranks.max(-(snapshot.first + 1.0 + np.flatnonzero(faulty)).min(initial=np.inf))))
+        first_here = float((snapshot.first + 1.0 + np.flatnonzero(faulty)).min(initial=np.inf))
+        return round(-float(ranks.max(-first_here)))
 
     negative = snapshot.mass < 0
     if ranks.count(negative.sum()):
