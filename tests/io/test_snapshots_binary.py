@@ -3,6 +3,7 @@
 import gzip
 import struct
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from hpcgal.errors import InputError
 from hpcgal.io.snapshots import pieces_of, read_snapshot
 from hpcgal.io.tables import TableSource
 
-pytest.importorskip("pynbody")
+needs_pynbody = pytest.mark.skipif(not find_spec("pynbody"), reason="needs the extra `snapshots`")
 G = 4.30091727e-6
 
 
@@ -51,6 +52,7 @@ def tipsy(file, gas, dark, stars, order=">", reals=("f4", "f4"), **options):
     return TableSource(file, **options)
 
 
+@needs_pynbody
 @given(
     counts=st.tuples(*[st.integers(0, 2)] * 2, st.integers(1, 2), *[st.integers(0, 2)] * 3),
     listed=st.tuples(*[st.booleans()] * 6),
@@ -66,6 +68,7 @@ def test_any_gadget_file_gives_its_stars(tmp_path_factory, counts, listed, order
     assert_array_equal(snapshot.mass, np.repeat([3e10, 4e10, 5e10], counts[2:5]))
 
 
+@needs_pynbody
 def test_gadget_units_and_types(tmp_path):
     source = gadget(tmp_path / "s", {1: 1, 2: 1, 4: 1, 5: 1}, cosmos=(0.25, 0.5))
     stars = read_snapshot(source)
@@ -75,6 +78,7 @@ def test_gadget_units_and_types(tmp_path):
     assert_allclose([stated.xv[0, 0], stated.xv[0, 3], stated.mass[0]], [1e-3, -1, 3])
 
 
+@needs_pynbody
 def test_a_split_gadget_snapshot_is_read_whole_or_refused(tmp_path):
     second = gadget(tmp_path / "s.1", {2: 1, 3: 1}, start=2, files=2)
     with pytest.raises(InputError, match=r"s\.0 is missing"):
@@ -84,6 +88,7 @@ def test_a_split_gadget_snapshot_is_read_whole_or_refused(tmp_path):
     assert [piece.name for piece in pieces_of(second.file)] == ["s.0", "s.1"]
 
 
+@needs_pynbody
 @pytest.mark.parametrize("order", "<>")
 def test_tipsy_needs_its_units_and_ignores_a_stray_parameter_file(tmp_path, order):
     (tmp_path / "other.param").write_text("dKpcUnit = 5e4\ndMsolUnit = 1e16\nbDoublePos = 1\n")
@@ -96,6 +101,7 @@ def test_tipsy_needs_its_units_and_ignores_a_stray_parameter_file(tmp_path, orde
     assert read_snapshot(TableSource(source.file, units=source.units | {"vx": "2 km/s"})).xv[0, 3] == 80
 
 
+@needs_pynbody
 @pytest.mark.parametrize("reals", [("f4", "f4"), ("f8", "f4"), ("f8", "f8")])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_tipsy_may_be_gzipped_or_in_double_precision(tmp_path, reals, pack):
@@ -118,6 +124,7 @@ def test_forms_that_are_not_read_are_named(tmp_path):
             read_snapshot(TableSource(tmp_path / "s"))
 
 
+@needs_pynbody
 @pytest.mark.parametrize("kept", [40, -30, -4])
 def test_a_file_cut_short_is_refused(tmp_path, kept):
     for source in (gadget(tmp_path / "g", {2: 5}, [0] * 6), tipsy(tmp_path / "t", 0, 0, 5)):
@@ -126,12 +133,22 @@ def test_a_file_cut_short_is_refused(tmp_path, kept):
             read_snapshot(source)
 
 
+@needs_pynbody
+@pytest.mark.parametrize(("named", "block"), [(False, 28), (True, 44)])
+def test_a_gadget_file_that_lacks_its_mass_block_is_refused(tmp_path, named, block):
+    source = gadget(tmp_path / "g", {2: 5}, [0] * 6, named=named)
+    source.file.write_bytes(source.file.read_bytes()[:-block])
+    with pytest.raises(InputError, match=r"incomplete.*mass block has 0 bytes for 5 particles"):
+        read_snapshot(source)
+
+
 def test_without_pynbody_the_message_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pynbody", None)
     with pytest.raises(InputError, match=r"Gadget binary.*pip install pynbody"):
         read_snapshot(gadget(tmp_path / "s", {2: 1}))
 
 
+@needs_pynbody
 def test_real_files(shared):
     folder = shared / "data/snapshots"
     discs = read_snapshot(TableSource(file := folder / "galaxy_littleendian.dat"))
@@ -148,5 +165,7 @@ def test_real_files(shared):
     radii = np.sort(np.linalg.norm(x - x.mean(axis=0), axis=1))
     assert v.var(axis=0).sum() == pytest.approx(np.mean(G * np.cumsum(cluster.mass) / radii), rel=0.1)
 
+
+def test_a_real_nemo_file_is_named(shared):
     with pytest.raises(InputError, match="is a NEMO file"):
-        read_snapshot(TableSource(folder / "disk.nemo"))
+        read_snapshot(TableSource(shared / "data/snapshots/disk.nemo"))

@@ -6,7 +6,7 @@ import struct
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from os import SEEK_END
+from os import SEEK_CUR, SEEK_END
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -78,22 +78,42 @@ def _read_gadget(source: TableSource, types: Sequence[int] | None) -> np.ndarray
         settings = {name: getattr(header, name) for name in ("BoxSize", "Omega0", "HubbleParam")}
         settings |= {"Time": header.time, "Redshift": header.redshift}
         kept = np.flatnonzero(np.isin(kinds, choose_types(file, _counts(kinds), types, settings)))
-        rows = np.vstack([_stored(_with_mass_block(piece)) for piece in pieces])
+        masses = [_masses_by_type(name, piece.header) for name, piece in zip(files, pieces, strict=True)]
+        mass = np.hstack([by_type[kind] for by_type, order in zip(masses, orders, strict=True) for kind in order])
+        rows = np.column_stack([np.vstack([_stored(piece, "pos", "vel") for piece in pieces]), mass])
     rows = rows[kept[np.argsort(kinds[kept], kind="stable")]].astype(float)
     return rows * np.repeat([factor(source, quantity, settings) for quantity in (LENGTH, VELOCITY, MASS)], (3, 3, 1))
 
 
-def _with_mass_block(piece: Any) -> Any:
-    """pynbody guesses from its length which types the block holds, and errs if their counts are equal.
+def _masses_by_type(file: Path, header: Any) -> list[np.ndarray]:
+    """By Gadget's rule, the mass block holds the types that have no mass in the header.
 
-    By Gadget's rule they are those with no mass in the header.
+    pynbody guesses them from the block's length, and errs if two types have equal counts.
     """
-    block, listed = piece._files[0].blocks[b"MASS"], (piece.header.mass == 0) & (piece.header.npart > 0)
-    if listed.any():
-        block.p_types, block.partlen = listed, block.length // int(piece.header.npart[listed].sum())
-        block.data_type = np.dtype(f"f{block.partlen}").type
-        piece._block_list = piece.get_block_list()
-    return piece
+    counts = header.npart.astype(int)
+    masses = np.repeat(header.mass, counts)
+    if listed := np.count_nonzero(masses == 0):
+        block = _mass_block(file, header.endian)
+        if len(block) not in (4 * listed, 8 * listed):
+            raise ValueError(f"its mass block has {len(block)} bytes for {listed} particles")
+        masses[masses == 0] = np.frombuffer(block, f"{header.endian}f{len(block) // listed}")
+    return np.split(masses, np.cumsum(counts)[:-1])
+
+
+def _mass_block(file: Path, byte_order: str) -> bytes:
+    """Format 1's fifth Fortran record, or the one that format 2 names MASS; empty if there is none."""
+    with file.open("rb") as stream:
+        named = stream.read(8)[4:] == b"HEAD"
+        stream.seek(0)
+        names = iter([b"HEAD", b"POS ", b"VEL ", b"ID  ", b"MASS"])
+        while True:
+            name = stream.read(16)[4:8] if named else next(names)
+            if len(mark := stream.read(4)) < 4:
+                return b""
+            (length,) = struct.unpack(f"{byte_order}I", mark)
+            if name == b"MASS":
+                return stream.read(length)
+            stream.seek(length + 4, SEEK_CUR)
 
 
 def _read_tipsy(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
@@ -119,7 +139,7 @@ def _read_tipsy(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
                 f"{file} is Tipsy, which stores no units. Give the run's dKpcUnit and dMsolUnit, as in "
                 '[particles.units] x = "1 kpc", mass = "2.3e5 Msun"; velocities then follow from G = 1.'
             )
-        rows = _stored(snapshot)[kept].astype(float)
+        rows = _stored(snapshot, "pos", "vel", "mass")[kept].astype(float)
     length, speed, mass = (
         conversion("", source.units.get(quantity.key, ""), quantity.unit, str(file), f"particles.units.{quantity.key}")
         for quantity in (LENGTH, VELOCITY, MASS)
@@ -135,7 +155,7 @@ def _pynbody(source: TableSource, kind: str) -> Iterator[Any]:
         import pynbody
     except ImportError:
         raise InputError(
-            f"{source.file} is {kind}, which needs pynbody: run `pip install pynbody`, or "
+            f"{source.file} is {kind}, which needs pynbody: with Python 3.14, run `pip install pynbody`, or "
             "`pip install '.[snapshots]'` in hpcgal's folder."
         ) from None
     # Its warnings are about the units that it would assume, and about blocks that are not used.
@@ -148,8 +168,8 @@ def _pynbody(source: TableSource, kind: str) -> Iterator[Any]:
             raise InputError(f"{source.file} is a damaged or incomplete {kind} file: {error}") from error
 
 
-def _stored(snapshot: Any) -> np.ndarray:
-    return np.column_stack([np.asarray(snapshot[name]) for name in ("pos", "vel", "mass")])
+def _stored(snapshot: Any, *names: str) -> np.ndarray:
+    return np.column_stack([np.asarray(snapshot[name]) for name in names])
 
 
 def _counts(kinds: np.ndarray) -> dict[int, int]:
