@@ -22,6 +22,6 @@ def __getattr__(name: str) -> Any:
     # Importing on first use keeps `import hpcgal` and `--help` quick.
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
-    if name in METHODS or name in ("potentials", "actions"):
+    if name in METHODS or name in ("potentials", "orbits", "actions", "observations"):
         return import_module(f"hpcgal.{name}")
     raise AttributeError(f"module 'hpcgal' has no attribute {name!r}")

@@ -25,6 +25,8 @@ def plain(value: Any, unit: str, name: str) -> np.ndarray:
 
 
 def rows_of(width: int, value: Any, unit: str, name: str) -> np.ndarray:
+    if hasattr(value, "columns"):
+        raise InputError(f"{name}: must be an array of shape (n, {width}); a table's columns may be in any order")
     numbers = plain(value, unit, name)
     if numbers.shape[-1:] != (width,):
         raise InputError(f"{name}: must have shape (n, {width}) or ({width},), not {numbers.shape}")
@@ -32,7 +34,7 @@ def rows_of(width: int, value: Any, unit: str, name: str) -> np.ndarray:
 
 
 def has_unit(value: Any) -> bool:
-    return getattr(value, "unit", None) is not None
+    return getattr(value, "unit", None) is not None and not hasattr(value, "columns")
 
 
 def like(given: Any, numbers: Any, unit: str) -> Any:

@@ -12,6 +12,8 @@ from hpcgal.actions import focus, spheroidal
 from hpcgal.actions.angles import double_angles, without_degeneracy
 from hpcgal.actions.integrals import action_rule, double_actions, single_actions
 from hpcgal.errors import InputError
+from hpcgal.observations.coordinates import phase_space
+from hpcgal.observations.sun import GivenSun, Sun
 from hpcgal.potentials import Potential, meridional
 from hpcgal.potentials.component import number
 from hpcgal.quantities import has_unit, like, rows_of
@@ -51,6 +53,7 @@ class StaeckelActions:
         order: int = 8,
         radii: tuple[Any, Any] = (1e-4, 1e6),
         device: Device = CPU,
+        sun: GivenSun = None,
     ) -> None:
         if not isinstance(potential, Potential):
             raise InputError("potential: must be a Potential; `Wrapped` makes one from a function")
@@ -60,7 +63,7 @@ class StaeckelActions:
         if not 10 * inner < outer < 1e14 * inner:
             raise InputError("radii: the second must be between 10 and 1e14 times the first")
         fixed = None if focal_distance is None else number(focal_distance, "kpc", "focal_distance", zero=True)
-        self.potential, self.order, self.device = potential, int(order), device
+        self.potential, self.order, self.device, self.sun = potential, int(order), device, Sun.of(sun)
         first, second, edge = potential.potential_at(np.array([inner / 16, inner, outer]), np.zeros(3))
         self._model = spheroidal.Model(
             table=meridional.tabulate(potential, inner, outer),
@@ -77,15 +80,15 @@ class StaeckelActions:
 
     def __call__(self, xv: Any, v: Any = None) -> Any:
         """Shape (n, 3), from `xv` of shape (n, 6), or from positions and velocities of shape (n, 3) each."""
-        return like(xv if has_unit(xv) else v, self._actions(_phase_space(xv, v))[0], "kpc km/s")
+        return like(xv if has_unit(xv) else v, self._actions(self.phase_space(xv, v))[0], "kpc km/s")
 
     def status(self, xv: Any, v: Any = None) -> np.ndarray:
         """Each star's `Status`."""
-        return self._actions(_phase_space(xv, v))[1]
+        return self._actions(self.phase_space(xv, v))[1]
 
     def with_angles(self, xv: Any, v: Any = None) -> ActionAngles:
         """Angles and frequencies as well. θ_r is 0 at pericentre, and θ_z is 0 on rising through the plane."""
-        points, device, given = _phase_space(xv, v), self.device, xv if has_unit(xv) else v
+        points, device, given = self.phase_space(xv, v), self.device, xv if has_unit(xv) else v
         actions, status = self._actions(points)
         rows = device.put(without_degeneracy(points.reshape(-1, 6), actions.reshape(-1, 3)))
         model = self._double[0]._replace(tolerance=1e-6, nearness=1e-14)
@@ -140,13 +143,11 @@ class StaeckelActions:
 
         return converted(self._model._replace(rounding=2 * np.finfo(real).eps)), converted(action_rule(self.order))
 
-
-def _phase_space(xv: Any, v: Any) -> np.ndarray:
-    if v is None:
-        if has_unit(xv):
-            raise InputError("xv: one unit cannot fit positions and velocities; pass them as two arguments")
-        return rows_of(6, xv, "", "xv")
-    x, v = rows_of(3, xv, "kpc", "x"), rows_of(3, v, "km/s", "v")
-    if x.shape != v.shape:
-        raise InputError(f"x and v: must have the same shape, not {x.shape} and {v.shape}")
-    return np.concatenate([x, v], axis=-1)
+    def phase_space(self, xv: Any, v: Any = None) -> np.ndarray:
+        """The stars of any call, as rows of x, y, z, vx, vy, vz."""
+        if v is None:
+            return phase_space(xv, self.sun)
+        x, v = rows_of(3, xv, "kpc", "x"), rows_of(3, v, "km/s", "v")
+        if x.shape != v.shape:
+            raise InputError(f"x and v: must have the same shape, not {x.shape} and {v.shape}")
+        return np.concatenate([x, v], axis=-1)

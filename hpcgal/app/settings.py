@@ -5,9 +5,12 @@ from __future__ import annotations
 import difflib
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial, wraps
+from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+from textwrap import shorten
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -16,15 +19,18 @@ from pydantic import (
     ConfigDict,
     Field,
     ImportString,
+    PlainSerializer,
     PrivateAttr,
     ValidationError,
     ValidationInfo,
+    WrapValidator,
     field_validator,
     model_validator,
 )
 
 from hpcgal.app.annotations import field_at, units_of
 from hpcgal.errors import InputError
+from hpcgal.io.tables import MemoryTable, TableSource, is_table
 
 
 def in_unit(unit: str) -> BeforeValidator:
@@ -48,6 +54,14 @@ def _converted(value: Any, *, unit: str) -> Any:
 
 def _beside_input(path: Path, info: ValidationInfo) -> Path:
     return ((info.context or Path()) / path.expanduser()).absolute()
+
+
+def _path_or_table(value: Any, as_path: Callable[[Any], Path]) -> Path | MemoryTable:
+    if is_table(value):
+        return value if isinstance(value, MemoryTable) else MemoryTable(value)
+    if not isinstance(value, str | PathLike):
+        raise ValueError("must be a path, an astropy Table, a DataFrame or a dictionary of named columns")
+    return as_path(value)
 
 
 def _as_list(value: Any) -> Any:
@@ -76,6 +90,10 @@ Seconds = Annotated[float, in_unit("s")]
 SolarMasses = Annotated[float, in_unit("Msun")]
 Function = Annotated[ImportString[Callable[..., Any]], AfterValidator(_named)]
 InputPath = Annotated[Path, AfterValidator(_beside_input)]
+if TYPE_CHECKING:
+    type TableFile = Path | MemoryTable
+else:
+    TableFile = Annotated[InputPath, WrapValidator(_path_or_table), PlainSerializer(str, when_used="json")]
 
 
 class Section(BaseModel):
@@ -121,8 +139,9 @@ class Section(BaseModel):
 class TableSection(Section):
     """The keys that say how to read a table. See docs/tables.md."""
 
-    file: InputPath | None = Field(
-        default=None, description="Any [table](tables.md). Without one, a method uses its mock or what is shipped"
+    file: TableFile | None = Field(
+        default=None,
+        description="Any [table](tables.md); from Python, also one in memory. Without one, a method uses its mock",
     )
     source: str = Field(default="", description="Where to get the file; shown if it is absent")
     columns: dict[str, str | int] = Field(
@@ -139,16 +158,17 @@ class TableSection(Section):
         default_factory=list, description='Conditions that a row must meet, such as `"feh > -0.5"`'
     )
 
-    def table_source(self, key: str, shipped: Path | None = None) -> Any:
+    def table_source(self, key: str, shipped: Path | None = None) -> TableSource:
         """What the readers take. `key` is this section's name, and `shipped` stands in when it has no file."""
-        from hpcgal.io.tables import TableSource
+        source = TableSource.of(self.existing_file(key, shipped), key)
+        return replace(source, columns=self.columns, units=self.units, missing=self.missing, where=self.where)
 
-        return TableSource(self.existing_file(key, shipped), self.columns, self.units, self.missing, self.where, key)
-
-    def existing_file(self, key: str, shipped: Path | None = None) -> Path:
+    def existing_file(self, key: str, shipped: Path | None = None) -> Path | MemoryTable:
         file = self.file or shipped
         if file is None:
             raise InputError(f"{key}.file: is required")
+        if isinstance(file, MemoryTable):
+            return file
         if file.is_dir():
             raise InputError(f"{key}.file: {file} is a folder; name a file in it")
         if not file.is_file():
@@ -230,7 +250,7 @@ def _describe(fault: Mapping[str, Any], settings: type[Section]) -> str:
     if fault["type"].startswith(("less_than", "greater_than")):
         units = units_of(field_at(settings, fault["loc"]))
         cause += f" {units[0]}" if len(units) == 1 else ""
-    given = "" if isinstance(fault["input"], Mapping) else f" (given: {fault['input']!r})"
+    given = "" if is_table(fault["input"]) else f" (given: {shorten(repr(fault['input']), 200)})"
     return f"{key}: {cause}{given}" if key else cause
 
 

@@ -58,7 +58,7 @@ class SnapshotSource(TableSection):
     def further_files(self) -> list[Path]:
         from hpcgal.io.snapshots import pieces_of
 
-        return pieces_of(self.file) if self.file and self.file.is_file() else []
+        return pieces_of(self.file) if isinstance(self.file, Path) and self.file.is_file() else []
 
 
 class Disc(Section):

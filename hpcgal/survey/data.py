@@ -180,7 +180,7 @@ def _usable(stars: Catalogue, rows: Rows, survey: Survey, census: Census) -> Cat
             f"{rows.file.name}: left out {np.sum(~keep):,} of {len(keep):,} stars: {'; '.join(reasons)}"
         )
     stars = stars[keep]
-    limit = survey.selection.limits.distance_max
+    limit = survey.selection.distance_max
     if limit and np.median(stars.errors[0]) * limit > VAGUE_LIMIT:
         raise InputError(
             f"selection.distance_max: parallaxes at {limit:g} kpc are uncertain by more than {VAGUE_LIMIT:.0%}, "

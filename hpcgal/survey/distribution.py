@@ -11,12 +11,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from hpcgal.inference.parameters import Parameter
+from hpcgal.observations.user_code import checked
 from hpcgal.potentials import Potential
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.survey import kernels
 from hpcgal.survey.kernels import CELLS, CELLS_IN_ALL, KNEE, L_0, NEVER, TERMS, DiscShape, f32
 from hpcgal.survey.settings import DISPERSIONS, LENGTHS, PAPER_DISCS, DiscSection, DistributionSection
-from hpcgal.survey.user_code import checked
 
 LENGTH_RATIO = 0.45  # R_d / R_σ, unless a disc has its own sigma_length
 SHAPE = {

@@ -10,8 +10,6 @@ from hpcgal.potentials import Potential
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.survey.distribution import CircularOrbits, DistributionFunction
 from hpcgal.survey.kernels import f32
-from hpcgal.survey.luminosity import LuminosityFunction
-from hpcgal.survey.selection import Selection
 from hpcgal.survey.settings import Settings
 from hpcgal.survey.sky import Observer
 from hpcgal.survey.volume import Survey, VolumePoints
@@ -31,7 +29,7 @@ def survey_in(potential: Potential, settings: Settings) -> Survey:
     sun = settings.sun
     speed = local_speed(potential, float(np.sqrt(sun.distance**2 - sun.height**2)))
     observer = Observer(sun.distance, sun.height, sun.peculiar_velocity, speed)
-    return Survey(observer, LuminosityFunction.of(settings.luminosity), Selection(settings.selection))
+    return Survey(observer, settings.luminosity.build(), settings.selection.build())
 
 
 class Galaxy:

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from hpcgal.observations.frames import dot, motion_axes
+from hpcgal.observations.luminosity import LuminosityFunction, distance_at, modulus
 from hpcgal.survey.catalogue import CORRELATED, Catalogue
 from hpcgal.survey.draws import Tabulated, lattice, long_tailed
 from hpcgal.survey.guess import Place, Population, along
-from hpcgal.survey.luminosity import LuminosityFunction, distance_at, modulus
 from hpcgal.survey.volume import FARTHEST, Survey
 from hpcgal.units import KMS_PER_KPC_MASYR
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.observations.frames import direction
+from hpcgal.observations.luminosity import LuminosityFunction, distance_at, modulus
+from hpcgal.observations.selection import Selection
 from hpcgal.survey.draws import Tabulated, long_tailed
 from hpcgal.survey.guess import SPOILT, Place
-from hpcgal.survey.luminosity import LuminosityFunction, distance_at, modulus
-from hpcgal.survey.selection import Selection
 from hpcgal.survey.sky import Observer
 
 DIMENSIONS = 7
@@ -47,7 +47,7 @@ class Volume:
 
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
-        limits, luminosity = survey.selection.limits, survey.luminosity
+        limits, luminosity = survey.selection, survey.luminosity
         far = min(float(distance_at(limits.mag_max - luminosity.brightest)), limits.distance_max or FARTHEST)
         near = max(float(distance_at(limits.mag_min - luminosity.faintest)), min(far / 500, 2e-3))
         if near >= far:
@@ -88,7 +88,7 @@ class Volume:
 
     def _visible(self, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shares of the stars at a distance that are too bright, and that are within the magnitude limits."""
-        limits, brighter = self.survey.selection.limits, self.survey.luminosity.brighter_than
+        limits, brighter = self.survey.selection, self.survey.luminosity.brighter_than
         dimming = modulus(distance)
         too_bright = brighter(limits.mag_min - dimming)
         return too_bright, brighter(limits.mag_max - dimming) - too_bright

@@ -9,8 +9,9 @@ import numpy as np
 from hpcgal.actions.staeckel import StaeckelActions
 from hpcgal.actions.tori.library import TOLERANCE, TorusStatus, fit_all
 from hpcgal.actions.tori.mapping import find_offsets
+from hpcgal.observations.sun import GivenSun
 from hpcgal.potentials.base import Potential, over
-from hpcgal.quantities import has_unit, like, plain
+from hpcgal.quantities import has_unit, like
 from hpcgal.runtime.devices import CPU
 
 MOST_TORI = 8  # for each star
@@ -30,16 +31,15 @@ class Refined(NamedTuple):
 class RefinedActions:
     """Called like `StaeckelActions`. A star that no torus within `tolerance` passes through has NaN."""
 
-    def __init__(self, potential: Potential, tolerance: float = TOLERANCE) -> None:
-        self.potential, self.tolerance, self._estimate = potential, tolerance, StaeckelActions(potential)
+    def __init__(self, potential: Potential, tolerance: float = TOLERANCE, *, sun: GivenSun = None) -> None:
+        self.potential, self.tolerance, self._estimate = potential, tolerance, StaeckelActions(potential, sun=sun)
 
     def __call__(self, xv: Any, v: Any = None) -> Any:
         return self.find(xv, v).actions
 
     def find(self, xv: Any, v: Any = None) -> Refined:
-        estimate = plain(self._estimate(xv, v), "kpc km/s", "actions")
-        parts = [plain(xv, "kpc", "xv")] if v is None else [plain(xv, "kpc", "x"), plain(v, "km/s", "v")]
-        x, y, z, v_x, v_y, v_z = np.concatenate(parts, axis=-1).reshape(-1, 6).T
+        estimate = self._estimate(points := self._estimate.phase_space(xv, v))
+        x, y, z, v_x, v_y, v_z = points.reshape(-1, 6).T
         with np.errstate(all="ignore"):
             stars = np.array([np.hypot(x, y), z, (x * v_x + y * v_y) / np.hypot(x, y), v_z])
         actions, shape = estimate.reshape(-1, 3).copy(), estimate.shape[:-1]

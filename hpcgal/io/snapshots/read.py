@@ -19,7 +19,7 @@ COLUMNS = dict.fromkeys(("x", "y", "z"), LENGTH) | dict.fromkeys(("vx", "vy", "v
 def read_snapshot(source: TableSource, part: int = 0, parts: int = 1, types: Sequence[int] | None = None) -> Snapshot:
     """Particles [total * part // parts, total * (part + 1) // parts), which may be none. NaNs are kept."""
     source = replace(source, file=Path(source.file), section="particles")
-    if snapshot := hdf5.read_part(source, part, parts, types):
+    if not source.in_memory and (snapshot := hdf5.read_part(source, part, parts, types)):
         return snapshot
     rows = _read_whole(source, types)
     first, last = len(rows) * part // parts, len(rows) * (part + 1) // parts
@@ -29,7 +29,7 @@ def read_snapshot(source: TableSource, part: int = 0, parts: int = 1, types: Seq
 def share_snapshot(source: TableSource, ranks: Ranks, types: Sequence[int] | None = None) -> Snapshot:
     """Collective. Each rank reads its own part of Gadget HDF5. The root reads any other format for all."""
     source = replace(source, file=Path(source.file), section="particles")
-    if snapshot := hdf5.read_part(source, ranks.rank, ranks.size, types):
+    if not source.in_memory and (snapshot := hdf5.read_part(source, ranks.rank, ranks.size, types)):
         return snapshot
     held = [np.empty((0, len(COLUMNS)))]
     ranks.on_root(lambda: held.append(_read_whole(source, types)))
@@ -46,7 +46,7 @@ def pieces_of(file: Path) -> list[Path]:
 def _read_whole(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
     """A row of COLUMNS for each particle."""
     with reading(source.file):
-        if reader := binary.reader_of(source.file):
+        if not source.in_memory and (reader := binary.reader_of(source.file)):
             return reader(source, types)
     if types is not None:
         raise InputError(f"{source.file} is not a Gadget or Tipsy file, so particles.types does not apply to it.")

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-from astropy import units
 from astropy.io import fits, votable
 from astropy.table import Table, represent_mixins_as_columns
 
@@ -93,12 +92,5 @@ def _choose(file: Path, tables: Mapping[str, Sequence[str]], sought: Collection[
 
 def _from_astropy(table: Table) -> RawTable:
     columns = list(represent_mixins_as_columns(table).itercols())
-    headings = [Heading.parse(c.info.name, _unit_text(c.unit), f"{c.info.description} {c.info.meta}") for c in columns]
+    headings = [Heading.of_column(column.info.name, column) for column in columns]
     return RawTable(headings, lambda positions, _: Cells({i: columns[i].value for i in positions}))
-
-
-def _unit_text(unit: Any) -> str:
-    """Units go back to text, because the FITS and VOTable parsers reject or misread common spellings."""
-    if isinstance(unit, units.CompositeUnit) and unit.scale != 1:
-        return f"{float(unit.scale)!r} {units.CompositeUnit(1, unit.bases, unit.powers)}"
-    return "" if unit is None else str(unit)

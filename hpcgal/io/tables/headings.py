@@ -31,6 +31,23 @@ class Heading:
             return cls(name, match[1], unit or re.sub("_(per_)?", "/", match[2].lower()), notes)
         return cls(name, name, unit, notes)
 
+    @classmethod
+    def of_column(cls, name: str, column: object) -> "Heading":
+        """With the unit and description that an astropy column or quantity carries."""
+        if (unit := getattr(column, "unit", None)) is None and not hasattr(column, "description"):
+            return cls.parse(name)
+        info = getattr(column, "info", None)
+        return cls.parse(name, _unit_text(unit), f"{info.description} {info.meta}" if info is not None else "")
+
+
+def _unit_text(unit: object) -> str:
+    """Units go back to text, because the FITS and VOTable parsers reject or misread common spellings."""
+    from astropy.units import CompositeUnit
+
+    if isinstance(unit, CompositeUnit) and unit.scale != 1:
+        return f"{float(unit.scale)!r} {CompositeUnit(1, unit.bases, unit.powers)}"
+    return "" if unit is None else str(unit)
+
 
 def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", re.sub(r"\s+(?=[\[(])", "", name.strip())).casefold()

@@ -19,6 +19,8 @@ from hpcgal.io.tables.where import Condition
 
 def peek(source: TableSource, names: Iterable[str]) -> RawTable:
     """The table that has most of our `names`, for a method that chooses its columns by the headings."""
+    if source.in_memory:
+        return source.in_memory.open()
     sought = [source.columns.get(name, name) for name in names]
     with reading(file := Path(source.file)):
         return open_table(file, {folded(name) for name in sought if isinstance(name, str)})
@@ -52,7 +54,7 @@ def read_table(source: TableSource, wanted: Mapping[str, Column], peeked: RawTab
         hidden = np.isin(np.strings.strip(cells.columns[mask].astype(str)), ["True", "1"])
         cells.columns[i] = np.ma.masked_array(cells.columns[i], hidden)
     rows = Rows(file, np.arange(1, total + 1), "row") if cells.lines is None else Rows(file, cells.lines, "line")
-    kept = np.arange(total)
+    rows, kept = replace(rows, in_memory=bool(source.in_memory)), np.arange(total)
 
     def column(name: str) -> FileColumn:
         values = cells.columns[positions[name]]

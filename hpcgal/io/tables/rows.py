@@ -20,6 +20,7 @@ class Rows:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     file_names: dict[str, str] = field(default_factory=dict)
     unused: tuple[str, ...] = ()  # the file's other columns
+    in_memory: bool = False
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -34,7 +35,8 @@ class Rows:
         return self.arrays[name]
 
     def place(self, row: int | np.integer) -> str:
-        return f"{self.file}, {self.counted_in} {self.origins[row]}"
+        index = f" (index {self.origins[row] - 1})" * self.in_memory  # Python counts from 0
+        return f"{self.file}, {self.counted_in} {self.origins[row]}{index}"
 
     def list_unused(self, most: int) -> str:
         return ", ".join(self.unused[:most]) + ", …" * (len(self.unused) > most)

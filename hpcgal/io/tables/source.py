@@ -3,10 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 from hpcgal.errors import InputError
+from hpcgal.io.tables.memory import MemoryTable
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,15 @@ class TableSource:
     missing: Sequence[float | str] = ()
     where: Sequence[str] = ()
     section: str = "data"
+    in_memory: MemoryTable | None = None  # then `file` is only its label
+
+    @classmethod
+    def of(cls, table: object, section: str = "data") -> "TableSource":
+        """From a path, or from any table with named columns."""
+        if isinstance(table, str | PathLike):
+            return cls(Path(table), section=section)
+        in_memory = table if isinstance(table, MemoryTable) else MemoryTable(table)
+        return cls(in_memory.label, section=section, in_memory=in_memory)
 
     def check_keys(self, known: Collection[str]) -> None:
         for group, keys in (("columns", self.columns), ("units", self.units)):

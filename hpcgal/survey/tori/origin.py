@@ -41,10 +41,8 @@ def _completeness(survey: Survey) -> np.ndarray:
     if not selection.completeness:
         return np.empty(0)
     l, b, mag = uniform(0, "selection", range(SELECTION_SAMPLES), 3)
-    span = min(selection.limits.mag_max - selection.limits.mag_min, 30)
-    values = selection.completeness(
-        selection.longitude(l), selection.latitude(b), selection.limits.mag_max - span * mag
-    )
+    span = min(selection.mag_max - selection.mag_min, 30)
+    values = selection.completeness(selection.longitude(l), selection.latitude(b), selection.mag_max - span * mag)
     return values.reshape(GROUPS, -1).mean(axis=1)
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from hpcgal.observations.luminosity import modulus
 from hpcgal.potentials import Potential
 from hpcgal.survey.catalogue import Catalogue
 from hpcgal.survey.guess import Place
 from hpcgal.survey.kernels import f32
-from hpcgal.survey.luminosity import modulus
 from hpcgal.survey.sightlines import Sightlines
 from hpcgal.survey.tori.kernels import Panels
 from hpcgal.survey.volume import Survey

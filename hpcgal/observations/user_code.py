@@ -1,4 +1,4 @@
-"""Functions that users give in place of the paper's."""
+"""Functions that users give, such as a completeness or a distribution function."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,20 +1,22 @@
 """The luminosity function F(M), held as a fine table whatever its source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, read_table
-from hpcgal.survey.settings import LuminositySection
-from hpcgal.survey.user_code import checked
+from hpcgal.io.tables import Column, TableSource, read_table
+from hpcgal.observations.user_code import checked
 
 NODES = 4097
-PAPER = np.polynomial.Polynomial([-14.9, 21, -5.4, 0.59, -0.019])  # equation 13
-PAPER_RANGE = 1.0, 19.0
+# Equation 13 of McMillan & Binney (2013), and the absolute magnitudes between which it holds.
+DWARFS, DWARFS_RANGE = np.polynomial.Polynomial([-14.9, 21, -5.4, 0.59, -0.019]), (1.0, 19.0)
+
+type Range = tuple[float, float]
 
 
 def modulus(distance: np.ndarray) -> np.ndarray:
+    """The distance modulus at a distance in kpc."""
     return 5 * np.log10(distance) + 10
 
 
@@ -36,14 +38,6 @@ class LuminosityFunction:
             )
         self.values, self._brighter = values / brighter[-1], brighter / brighter[-1]
 
-    @classmethod
-    def of(cls, section: LuminositySection) -> "LuminosityFunction":
-        if section.file or section.points:
-            nodes, heights = _read(section) if section.file else np.transpose(section.points or ())
-            return cls(lambda magnitude: np.interp(magnitude, nodes, heights, 0, 0), *(section.range or nodes[[0, -1]]))
-        shape = checked(section.function, "luminosity.function") if section.function else PAPER
-        return cls(shape, *(section.range or PAPER_RANGE))
-
     def __call__(self, magnitude: np.ndarray) -> np.ndarray:
         # A distance that was worked out from an end of the range must not be rounded out of it.
         inside = (magnitude > self.brightest - 1e-9) & (magnitude < self.faintest + 1e-9)
@@ -61,9 +55,19 @@ class LuminosityFunction:
         return table[node] + (place - node) * (table[node + 1] - table[node])
 
 
-def _read(section: LuminositySection) -> np.ndarray:
-    rows = read_table(section.table_source("luminosity"), {"M": Column("mag"), "density": Column()})
+def from_function(function: Callable[..., np.ndarray] | None, span: Range | None) -> LuminosityFunction:
+    return LuminosityFunction(checked(function, "luminosity.function") if function else DWARFS, *(span or DWARFS_RANGE))
+
+
+def from_points(points: Sequence[Range] | np.ndarray, span: Range | None) -> LuminosityFunction:
+    """Pairs of M and density, joined by lines."""
+    nodes, heights = np.transpose(points)
+    return LuminosityFunction(lambda magnitude: np.interp(magnitude, nodes, heights, 0, 0), *(span or nodes[[0, -1]]))
+
+
+def from_table(source: TableSource, span: Range | None) -> LuminosityFunction:
+    rows = read_table(source, {"M": Column("mag"), "density": Column()})
     rows.require(np.abs(rows["M"]) <= 50, "M", "must be an absolute magnitude")
     rows.require(np.append(len(rows) > 1, np.diff(rows["M"]) > 0), "M", "must rise, over two rows or more")
     rows.require(np.isfinite(rows["density"]) & (rows["density"] >= 0), "density", "must be positive or zero")
-    return np.array([rows["M"], rows["density"]])
+    return from_points(np.column_stack([rows["M"], rows["density"]]), span)

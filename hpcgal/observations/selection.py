@@ -1,17 +1,28 @@
 """The selection function S: limits on the sky, in magnitude and in distance, times the user's completeness."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from hpcgal.survey.settings import SelectionSection
-from hpcgal.survey.user_code import checked
+from hpcgal.observations.user_code import checked
 
 
 class Selection:
-    def __init__(self, section: SelectionSection) -> None:
-        self.limits = section
-        self.completeness = checked(section.function, "selection.function") if section.function else None
-        self._longitudes = np.array([(west, west + ((east - west) % 360 or 360)) for west, east in section.l])
-        self._sines = np.sin(np.radians(section.b))
+    """The arguments are the keys of [selection]: ranges of l and b in degrees, magnitudes, and a distance in kpc."""
+
+    def __init__(
+        self,
+        l: Sequence[tuple[float, float]],
+        b: Sequence[tuple[float, float]],
+        mag_min: float,
+        mag_max: float,
+        distance_max: float | None = None,
+        function: Callable[..., np.ndarray] | None = None,
+    ) -> None:
+        self.l, self.b, self.mag_min, self.mag_max, self.distance_max = l, b, mag_min, mag_max, distance_max
+        self.completeness = checked(function, "selection.function") if function else None
+        self._longitudes = np.array([(west, west + ((east - west) % 360 or 360)) for west, east in l])
+        self._sines = np.sin(np.radians(b))
         self.solid_angle = float(np.radians(np.diff(self._longitudes).sum()) * np.diff(self._sines).sum())
 
     def longitude(self, share: np.ndarray) -> np.ndarray:
@@ -24,15 +35,14 @@ class Selection:
 
     def failures(self, l: np.ndarray, b: np.ndarray, mag: np.ndarray, parallax: np.ndarray) -> dict[str, np.ndarray]:
         """For each key of the selection, the stars that it rejects."""
-        limits = self.limits
         failed = {
-            "b": ~np.any([(south <= b) & (b <= north) for south, north in limits.b], axis=0),
+            "b": ~np.any([(south <= b) & (b <= north) for south, north in self.b], axis=0),
             "l": ~np.any([(l - west) % 360 <= east - west for west, east in self._longitudes], axis=0),
-            "mag_min": mag < limits.mag_min,
-            "mag_max": mag > limits.mag_max,
+            "mag_min": mag < self.mag_min,
+            "mag_max": mag > self.mag_max,
         }
-        if limits.distance_max:
-            failed["distance_max"] = ~(parallax >= 1 / limits.distance_max)
+        if self.distance_max:
+            failed["distance_max"] = ~(parallax >= 1 / self.distance_max)
         if self.completeness:
             inside = ~np.any(list(failed.values()), axis=0) & np.isfinite(l + b + mag)
             failed["function"] = inside.copy()
