@@ -34,7 +34,7 @@ def scan(settings: Settings, job: Job) -> Result:
         raise InputError(
             f"scan.groups: {asked} is more than the {world.size} ranks or the {len(numbers)} pattern speeds"
         )
-    require_room(settings, data, world)
+    require_room(settings, data, world, job.device)
     groups = Groups(settings, data, job)
     group = groups.divide(len(numbers))
     snapshot, arrays = group.snapshot, dict[str, Any](group.maps)

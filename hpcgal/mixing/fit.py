@@ -12,10 +12,11 @@ from hpcgal.mixing.bootstrap import Bootstrap
 from hpcgal.mixing.coordinates import choose_coordinates
 from hpcgal.mixing.data import WIDTHS, load_sample
 from hpcgal.mixing.intervals import half_widths
-from hpcgal.mixing.likelihood import Likelihood, Problem
+from hpcgal.mixing.likelihood import CARD_BYTES_PER_SOURCE, SOURCES, Likelihood, Problem
 from hpcgal.mixing.report import Outcome, report
 from hpcgal.mixing.settings import Settings
 from hpcgal.mixing.trials import Family
+from hpcgal.runtime.memory import require_card_memory
 
 THINNEST = 1e-5  # in median radii and speeds; float32 cannot follow less
 GUESSED_ERROR = 0.02  # of a range, for the scan of a fit with no bootstrap
@@ -35,6 +36,9 @@ def fit(settings: Settings, job: Job) -> Result:
     job.reporter.say(
         f"{stars.count:,} stars in {settings.dimensions}-D, with a median radius of {sample.scales.length:.4g} kpc "
         f"and speed of {sample.scales.speed:.4g} km/s; fitting {', '.join(box.names)}"
+    )
+    require_card_memory(
+        job.ranks, job.device, CARD_BYTES_PER_SOURCE * SOURCES[True], "--device gpu", "use fewer ranks on each GPU"
     )
     problem = Problem(settings, family, job.device, stars.count)
     likelihood, series = Likelihood(problem, stars), partial(_resumable, job)

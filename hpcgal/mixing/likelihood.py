@@ -22,6 +22,7 @@ from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.single import f32
 
 SOURCES = {False: 2**17, True: 2**23}  # held at once: by a CPU rank, and by a GPU
+CARD_BYTES_PER_SOURCE = 100  # its seven numbers, their sorted copy, and its orbit
 MANY, CROWDED = 5000, 30  # stars, and neighbours in a kernel, from which a sample is large
 CHECKED = 256  # stars whose snapshots go into the exact sum
 

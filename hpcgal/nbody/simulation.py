@@ -20,7 +20,7 @@ from hpcgal.nbody.settings import Settings
 from hpcgal.observations.frames import turn
 from hpcgal.potentials.symmetry import HALF_TURN
 from hpcgal.potentials.table import evaluate
-from hpcgal.runtime.memory import require_memory
+from hpcgal.runtime.memory import require_card_memory, require_memory
 from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
 
@@ -29,7 +29,7 @@ SPEED_RECORDS = 21  # the pattern speed is the mean over these: 400 Myr, or two 
 BAR_REACH = 2.5  # scale lengths
 LARGEST_PHASE_STEP = 1.5  # radians of the fastest oscillation; leapfrog is unstable beyond 2
 LARGEST_DRIFT = 0.01
-BYTES_PER_PARTICLE = 150
+BYTES_PER_PARTICLE, CARD_BYTES_PER_PARTICLE = 150, 100
 SERIES, OTHERS = "disc", "other_particles.hdf5"
 
 
@@ -48,6 +48,7 @@ class Simulation:
             )
         self.mine = job.ranks.share(settings.particles.count)
         require_memory(job.ranks, len(self.mine) * BYTES_PER_PARTICLE, "particles.count")
+        require_card_memory(job.ranks, job.device, len(self.mine) * CARD_BYTES_PER_PARTICLE, "particles.count")
         self.xv = job.device.put(sample_disc(settings.disc, moments, settings.seed, self.mine))
         self.shares = job.device.xp.full(len(self.mine), 1 / settings.particles.count, f32)
         self.times: list[float] = []  # Myr

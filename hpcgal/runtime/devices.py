@@ -22,6 +22,17 @@ class Device:
     is_gpu: bool
     xp: ModuleType
 
+    @property
+    def is_card(self) -> bool:
+        """Whether arrays live apart from the host's memory."""
+        return self.xp is not np
+
+    def card(self) -> tuple[bytes, int]:
+        """The card's identity, and its free bytes. Its number would not do, since a batch system renumbers cards."""
+        runtime = self.xp.cuda.runtime
+        self.xp.get_default_memory_pool().free_all_blocks()
+        return runtime.getDeviceProperties(runtime.getDevice())["uuid"][:16], runtime.memGetInfo()[0]
+
     def put(self, array: Array, dtype: Any = None) -> Array:
         return self.xp.ascontiguousarray(self.xp.asarray(array, dtype))
 

@@ -13,7 +13,7 @@ from hpcgal.errors import InputError
 from hpcgal.io.storage import partial_name, publish, writing
 from hpcgal.observations.frames import dot, motion_axes, to_icrs
 from hpcgal.runtime.devices import Device
-from hpcgal.runtime.memory import require_memory
+from hpcgal.runtime.memory import require_card_memory, require_memory
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey.catalogue import MEASURED
@@ -41,6 +41,7 @@ def saved_mock(settings: Settings, job: Job) -> Path:
     each = sampling.incomplete_points if data.ignore else HALVES if data.exact else sampling.star_points
     own, on_root = len(ranks.share(settings.mock.count)), BYTES_PER_ROW * settings.mock.count
     require_memory(ranks, max(bytes_for(own, own * each), on_root * ranks.is_root), "mock.count")
+    require_card_memory(ranks, job.device, bytes_for(own, own * each), "mock.count")
 
     def save() -> None:
         with writing(file):

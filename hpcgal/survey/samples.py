@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.runtime.devices import Array, Device
-from hpcgal.runtime.memory import require_memory
+from hpcgal.runtime.memory import require_card_memory, require_memory
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey.catalogue import Catalogue
@@ -77,6 +77,7 @@ class Samples:
         self.point_count = ranks.count(own_points) + self.volume_count
         need = bytes_for(len(stars), own_points + len(rows) * ROW)
         require_memory(ranks, need, "the number of stars or of points in [sampling]")
+        require_card_memory(ranks, device, need, "the number of stars or of points in [sampling]")
         self.volume = Volume(survey)
         outliers_seen = self._fill_volume(rows, seed, device)
         self._follow_sightlines(stars, counts, seed, device)

@@ -208,7 +208,7 @@ def test_the_memory_check_allows_for_the_refinements_smaller_groups(monkeypatch)
     monkeypatch.setattr(memory, "require_memory", lambda ranks, size, key: needs.append(size))
     settings = m2m.Settings.of({"scan": {"pattern_speed": [30, 40], "refine": True}})
     for ranks in (1, 7):  # seven ranks refine one speed each, with all of the particles
-        memory.require_room(settings, read_data(settings), SimpleNamespace(size=ranks))
+        memory.require_room(settings, read_data(settings), SimpleNamespace(size=ranks), CPU)
     assert needs[0] == needs[1]
 
 

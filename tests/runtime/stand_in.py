@@ -92,6 +92,15 @@ FUNCTIONS = (
     "zeros",
     "zeros_like",
 )
+RUNTIME = SimpleNamespace(
+    getDevice=lambda: 0, getDeviceProperties=lambda number: {"uuid": b"card"}, memGetInfo=lambda: (80 * 10**9,) * 2
+)
 STAND_IN = Device(
-    is_gpu=True, xp=SimpleNamespace(asarray=_asarray, **{name: on_device(getattr(np, name)) for name in FUNCTIONS})
+    is_gpu=True,
+    xp=SimpleNamespace(
+        asarray=_asarray,
+        cuda=SimpleNamespace(runtime=RUNTIME),
+        get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda: None),
+        **{name: on_device(getattr(np, name)) for name in FUNCTIONS},
+    ),
 )
