@@ -1,10 +1,10 @@
-"""The section of an input file that describes an axisymmetric potential. See docs/potentials.md."""
+"""The section of an input file that describes a potential. See docs/potentials.md."""
 
 from __future__ import annotations
 
 import dataclasses
 import inspect
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -12,7 +12,7 @@ from hpcgal import potentials
 from hpcgal.app.settings import Function, Section
 from hpcgal.errors import InputError
 from hpcgal.potentials import Composite, Potential
-from hpcgal.potentials.base import refuse_unknown
+from hpcgal.potentials.base import TURNING, refuse_unknown
 from hpcgal.potentials.component import Component
 from hpcgal.quantities import has_unit
 
@@ -26,6 +26,11 @@ KINDS: dict[str, type[Component]] = {
     "miyamoto_nagai": potentials.MiyamotoNagai,
     "logarithmic": potentials.Logarithmic,
     "kuzmin_kutuzov": potentials.KuzminKutuzov,
+    "einasto": potentials.Einasto,
+    "nuclear_disc": potentials.NuclearDisc,
+    "ferrers": potentials.Ferrers,
+    "boxy_bulge": potentials.BoxyBulge,
+    "long_bar": potentials.LongBar,
 }
 
 # A quantity is kept as text, so that the settings can be stored with a result.
@@ -33,27 +38,37 @@ Value = Annotated[Any, BeforeValidator(lambda value: str(value) if has_unit(valu
 
 
 class PotentialSection(Section):
-    """A sum of `parts`, or what `function` returns, or else `mcmillan2011`; each with `parameters` changed."""
+    """A sum of `parts`, or what `function` returns, or else a published `model`; each with `parameters` changed."""
 
+    model: Literal["mcmillan2011", "mcmillan2017", "hunter2024"] = Field(
+        default="mcmillan2011",
+        description="A [published Galaxy](potentials.md#the-milky-way), if there are no `parts` or `function`",
+    )
     parts: dict[str, dict[str, Value]] = Field(
         default_factory=dict,
         description="One term of [your own potential](potentials.md#in-an-input-file): a `kind` and its parameters",
     )
     function: Function | None = Field(
         default=None,
-        description="Takes the parameters and returns a potential. With no `parts` or `function`, `mcmillan2011`",
+        description="Takes the parameters and returns a potential",
     )
     parameters: dict[str, Value] = Field(
         default_factory=dict, description="A new value for a parameter, such as `z_d` or `halo_scale_radius`"
     )
+    axisymmetrised: bool = Field(
+        default=False, description="Take the mean over azimuth, as a method that needs axisymmetry must of a bar"
+    )
 
     def build(self, **changes: Any) -> Potential:
         """The potential, with `changes` on top of the section's own parameters."""
-        values = self.parameters | changes
+        model = self._model(self.parameters | changes)
+        return model.axisymmetrised() if self.axisymmetrised else model
+
+    def _model(self, values: dict[str, Any]) -> Potential:
         if self.parts:
             return Composite(**{name: _part(name, table) for name, table in self.parts.items()}).changed(**values)
         if self.function is None:
-            return potentials.mcmillan2011(**values)
+            return getattr(potentials, self.model)(**values)
         try:
             inspect.signature(self.function).bind(**values)
         except TypeError as error:
@@ -66,6 +81,8 @@ class PotentialSection(Section):
     def _can_be_built(self) -> Self:
         if self.parts and self.function:
             raise ValueError("give parts or function, not both")
+        if self.model != "mcmillan2011" and (self.parts or self.function):
+            raise ValueError(f"give model or {'parts' if self.parts else 'function'}, not both")
         if self.function is None:  # the user's function may be slow, or wait for a parameter that is scanned
             self.build()
         return self
@@ -76,7 +93,9 @@ def unit_of(name: str) -> str:
     units = {
         field.name: field.metadata.get("unit", "") for kind in KINDS.values() for field in dataclasses.fields(kind)
     }
-    return next((unit for key, unit in (units | {"z_d": "kpc", "R_d": "kpc"}).items() if name.endswith(key)), "")
+    return next(
+        (unit for key, unit in (units | {"z_d": "kpc", "R_d": "kpc"} | TURNING).items() if name.endswith(key)), ""
+    )
 
 
 def _part(name: str, table: dict[str, Any]) -> Potential:

@@ -1,4 +1,4 @@
-"""Gravitational potentials: axisymmetric models of galaxies, and the tables that kernels read.
+"""Mass models of galaxies: axisymmetric, triaxial and turning; from formulae, densities, snapshots or other libraries.
 
 Importing this package loads neither SciPy nor numba.
 """
@@ -12,20 +12,28 @@ from hpcgal.potentials.analytic import (
     MiyamotoNagai,
     Plummer,
 )
+from hpcgal.potentials.bars import BoxyBulge, LongBar
 from hpcgal.potentials.base import Composite, Potential
-from hpcgal.potentials.milky_way import mcmillan2011
-from hpcgal.potentials.solved import Disc, Spheroid
+from hpcgal.potentials.disc import Disc
+from hpcgal.potentials.ferrers import Ferrers
+from hpcgal.potentials.milky_way import hunter2024, mcmillan2011, mcmillan2017
+from hpcgal.potentials.spheroids import Einasto, NuclearDisc, Spheroid
 from hpcgal.potentials.wrapped import Wrapped, from_agama, from_gala, from_galpy
 
 __all__ = [
     "NFW",
+    "BoxyBulge",
     "Composite",
     "Disc",
+    "Einasto",
+    "Ferrers",
     "Hernquist",
     "Isochrone",
     "KuzminKutuzov",
     "Logarithmic",
+    "LongBar",
     "MiyamotoNagai",
+    "NuclearDisc",
     "Plummer",
     "Potential",
     "Spheroid",
@@ -33,5 +41,7 @@ __all__ = [
     "from_agama",
     "from_gala",
     "from_galpy",
+    "hunter2024",
     "mcmillan2011",
+    "mcmillan2017",
 ]

@@ -2,20 +2,23 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from hpcgal.potentials.base import Pair, over
+from hpcgal.potentials.base import Cartesian, Pair, Symmetry, Triple, over
 from hpcgal.potentials.component import Component, not_negative, positive
 from hpcgal.units import G
 
 
 class Sphere(Component):
+    """A subclass gives Φ, dΦ/dr and ρ as functions of r."""
+
     @abstractmethod
     def _potential(self, r: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _pull(self, r: np.ndarray) -> np.ndarray:
+    def _gradient(self, r: np.ndarray) -> np.ndarray:
         """dΦ/dr."""
 
     @abstractmethod
@@ -26,8 +29,8 @@ class Sphere(Component):
 
     def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
         r = np.hypot(R, z)
-        pull = over(self._pull(r), r)
-        return pull * R, pull * z
+        force_over_r = over(self._gradient(r), r)
+        return force_over_r * R, force_over_r * z
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         return self._density(np.hypot(R, z))
@@ -35,7 +38,20 @@ class Sphere(Component):
 
 @dataclass(frozen=True)
 class Plummer(Sphere):
-    """Φ = −GM / √(r² + b²). With b = 0 it is a point mass."""
+    """Φ = −GM / √(r² + b²). With b = 0 it is a point mass.
+
+    Parameters
+    ----------
+    mass : float
+        M, in M☉.
+    scale_radius : float
+        b, in kpc.
+
+    Examples
+    --------
+    >>> print(Plummer(1e10, 3).circular_speed(4).round(1))
+    74.2
+    """
 
     mass: float = not_negative("Msun")
     scale_radius: float = not_negative("kpc")
@@ -44,7 +60,7 @@ class Plummer(Sphere):
         with np.errstate(divide="ignore"):
             return -G * self.mass / np.hypot(r, self.scale_radius)
 
-    def _pull(self, r: np.ndarray) -> np.ndarray:
+    def _gradient(self, r: np.ndarray) -> np.ndarray:
         return over(G * self.mass * r, np.hypot(r, self.scale_radius) ** 3)
 
     def _density(self, r: np.ndarray) -> np.ndarray:
@@ -54,7 +70,20 @@ class Plummer(Sphere):
 
 @dataclass(frozen=True)
 class Hernquist(Sphere):
-    """Φ = −GM / (r + a)."""
+    """Φ = −GM / (r + a).
+
+    Parameters
+    ----------
+    mass : float
+        M, in M☉.
+    scale_radius : float
+        a, in kpc.
+
+    Examples
+    --------
+    >>> print(Hernquist(1e10, 1).circular_speed(1).round(1))
+    103.7
+    """
 
     mass: float = not_negative("Msun")
     scale_radius: float = positive("kpc")
@@ -62,7 +91,7 @@ class Hernquist(Sphere):
     def _potential(self, r: np.ndarray) -> np.ndarray:
         return -G * self.mass / (r + self.scale_radius)
 
-    def _pull(self, r: np.ndarray) -> np.ndarray:
+    def _gradient(self, r: np.ndarray) -> np.ndarray:
         return G * self.mass / (r + self.scale_radius) ** 2
 
     def _density(self, r: np.ndarray) -> np.ndarray:
@@ -71,7 +100,20 @@ class Hernquist(Sphere):
 
 @dataclass(frozen=True)
 class Isochrone(Sphere):
-    """Φ = −GM / (b + √(r² + b²))."""
+    """Φ = −GM / (b + √(r² + b²)).
+
+    Parameters
+    ----------
+    mass : float
+        M, in M☉.
+    scale_radius : float
+        b, in kpc.
+
+    Examples
+    --------
+    >>> print(Isochrone(1e10, 3).potential([4, 0, 0]).round(1))
+    -5376.1
+    """
 
     mass: float = not_negative("Msun")
     scale_radius: float = positive("kpc")
@@ -79,7 +121,7 @@ class Isochrone(Sphere):
     def _potential(self, r: np.ndarray) -> np.ndarray:
         return -G * self.mass / (self.scale_radius + np.hypot(r, self.scale_radius))
 
-    def _pull(self, r: np.ndarray) -> np.ndarray:
+    def _gradient(self, r: np.ndarray) -> np.ndarray:
         a = np.hypot(r, self.scale_radius)
         return G * self.mass * r / (a * (self.scale_radius + a) ** 2)
 
@@ -90,7 +132,20 @@ class Isochrone(Sphere):
 
 @dataclass(frozen=True)
 class NFW(Sphere):
-    """ρ = ρ₀ / (x (1 + x)²), with x = r / `scale_radius`."""
+    """ρ = ρ₀ / (x (1 + x)²), with x = r / `scale_radius`.
+
+    Parameters
+    ----------
+    scale_density : float
+        ρ₀, in M☉/kpc³.
+    scale_radius : float
+        In kpc.
+
+    Examples
+    --------
+    >>> print(NFW("0.01 Msun/pc3", 17).circular_speed(17).round(1))
+    173.7
+    """
 
     scale_density: float = not_negative("Msun/kpc3")
     scale_radius: float = positive("kpc")
@@ -103,7 +158,7 @@ class NFW(Sphere):
         x = r / self.scale_radius
         return -self._depth * np.where(x == 0, 1, over(np.log1p(x), x))
 
-    def _pull(self, r: np.ndarray) -> np.ndarray:
+    def _gradient(self, r: np.ndarray) -> np.ndarray:
         x = r / self.scale_radius
         # The closed form loses its digits at small x.
         series = 1 / 2 - x * (2 / 3 - x * (3 / 4 - x * 4 / 5))
@@ -116,7 +171,20 @@ class NFW(Sphere):
 
 @dataclass(frozen=True)
 class MiyamotoNagai(Component):
-    """Φ = −GM / √(R² + (a + √(z² + b²))²)."""
+    """Φ = −GM / √(R² + (a + √(z² + b²))²).
+
+    Parameters
+    ----------
+    mass : float
+        M, in M☉.
+    scale_length, scale_height : float
+        a and b, in kpc.
+
+    Examples
+    --------
+    >>> print(MiyamotoNagai(1e11, 3, 0.3).circular_speed(8).round(1))
+    206.1
+    """
 
     mass: float = not_negative("Msun")
     scale_length: float = not_negative("kpc")
@@ -127,8 +195,8 @@ class MiyamotoNagai(Component):
 
     def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
         height = np.hypot(z, self.scale_height)
-        pull = G * self.mass / np.hypot(R, self.scale_length + height) ** 3
-        return pull * R, pull * z * (1 + self.scale_length / height)
+        force_over_r = G * self.mass / np.hypot(R, self.scale_length + height) ** 3
+        return force_over_r * R, force_over_r * z * (1 + self.scale_length / height)
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         a, height = self.scale_length, np.hypot(z, self.scale_height)
@@ -137,33 +205,66 @@ class MiyamotoNagai(Component):
 
 
 @dataclass(frozen=True)
-class Logarithmic(Component):
-    """Φ = ½ v² ln((r_c² + R² + z²/q²) / kpc²). It binds every star."""
+class Logarithmic(Component, Cartesian):
+    """Φ = ½ v² ln((r_c² + x² + y²/p² + z²/q²) / kpc²). It binds every star.
+
+    Parameters
+    ----------
+    speed : float
+        v, in km/s.
+    core_radius : float
+        r_c, in kpc.
+    axis_ratio, axis_ratio_y : float
+        q and p, which are the potential's; the density is about three times as flattened.
+
+    Examples
+    --------
+    >>> Logarithmic(220, 0.5, axis_ratio=0.8, axis_ratio_y=0.9).symmetry
+    'triaxial'
+    """
 
     speed: float = not_negative("km/s")
     core_radius: float = not_negative("kpc", 0.0)
     axis_ratio: float = positive("", 1.0)
+    axis_ratio_y: float = positive("", 1.0)
 
-    def _size2(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return self.core_radius**2 + R**2 + (z / self.axis_ratio) ** 2
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        return "axisymmetric" if self.axis_ratio_y == 1 else "triaxial"
 
-    def potential_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def _size2(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return self.core_radius**2 + x**2 + (y / self.axis_ratio_y) ** 2 + (z / self.axis_ratio) ** 2
+
+    def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return self.speed**2 / 2 * np.log(self._size2(R, z))
+            return self.speed**2 / 2 * np.log(self._size2(x, y, z))
 
-    def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
-        pull = over(self.speed**2, self._size2(R, z))
-        return pull * R, pull * z / self.axis_ratio**2
+    def gradient_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:
+        force_over_r = over(self.speed**2, self._size2(x, y, z))
+        return force_over_r * x, force_over_r * y / self.axis_ratio_y**2, force_over_r * z / self.axis_ratio**2
 
-    def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        q2, size2 = self.axis_ratio**2, self._size2(R, z)
-        shape = over((2 * q2 + 1) * self.core_radius**2 + R**2 + (2 - 1 / q2) * z**2, size2**2)
-        return np.where(size2 == 0, np.inf, self.speed**2 / (4 * np.pi * G * q2) * shape)
+    def density_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        p2, q2, size2 = self.axis_ratio_y**2, self.axis_ratio**2, self._size2(x, y, z)
+        shape = over((1 + 1 / p2 + 1 / q2) * size2 - 2 * (x**2 + (y / p2) ** 2 + (z / q2) ** 2), size2**2)
+        return np.where(size2 == 0, np.inf, self.speed**2 / (4 * np.pi * G) * shape)
 
 
 @dataclass(frozen=True)
 class KuzminKutuzov(Component):
-    """Φ = −GM / √(R² + z² + a² + c² + 2√(a²c² + c²R² + a²z²)): a Stäckel potential, with foci at z² = a² − c²."""
+    """Φ = −GM / √(R² + z² + a² + c² + 2√(a²c² + c²R² + a²z²)): a Stäckel potential, with foci at z² = a² − c².
+
+    Parameters
+    ----------
+    mass : float
+        M, in M☉.
+    scale_length, scale_height : float
+        a and c, in kpc.
+
+    Examples
+    --------
+    >>> print(KuzminKutuzov(1e11, 4, 1).potential([0, 0, 0]).round())
+    -86018.0
+    """
 
     mass: float = not_negative("Msun")
     scale_length: float = positive("kpc")
@@ -179,8 +280,8 @@ class KuzminKutuzov(Component):
 
     def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
         a2, c2, root, distance = self._terms(R, z)
-        pull = G * self.mass / distance**3
-        return pull * R * (1 + c2 / root), pull * z * (1 + a2 / root)
+        force_over_r = G * self.mass / distance**3
+        return force_over_r * R * (1 + c2 / root), force_over_r * z * (1 + a2 / root)
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         a2, c2, root, distance = self._terms(R, z)

@@ -150,7 +150,7 @@ def _own_name(found: Findings, name: str) -> str:
 def _named_values(settings: Settings) -> dict[str, float]:
     """z_d and R_d as the potential's section gives them, if it is the paper's."""
     section, defaults = settings.potential, inspect.signature(mcmillan2011).parameters
-    if section.parts or section.function:
+    if section.parts or section.function or section.model != "mcmillan2011":
         return {}
     return {name: _number(section.parameters.get(name, defaults[name].default), name) for name in ("z_d", "R_d")}
 

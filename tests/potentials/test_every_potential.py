@@ -1,4 +1,4 @@
-"""The suite that every axisymmetric potential passes. A potential joins by adding a line to MODELS."""
+"""The suite that every potential passes. A potential joins by adding a line to MODELS."""
 
 import numpy as np
 import pytest
@@ -53,8 +53,18 @@ MODELS = COPIES_OF_DISC | {
     "flat_cusp": lambda: p.Spheroid(1e8, 5, inner_slope=1.5, outer_slope=3.5, axis_ratio=0.3),
     "prolate_core": lambda: p.Spheroid(1e8, 5, inner_slope=0, outer_slope=2.8, sharpness=2, axis_ratio=1.3),
     "mcmillan2011": p.mcmillan2011,
+    "mcmillan2017": p.mcmillan2017,
+    "einasto": lambda: p.Einasto(2e6, 16, 0.17, axis_ratio=0.8),
+    "nuclear_disc": lambda: p.NuclearDisc(1e10, 0.5),
+    "triaxial_logarithmic": lambda: p.Logarithmic(220, 1, 0.8, 0.9),
+    "triaxial_cusp": lambda: p.Spheroid(1e8, 5, outer_slope=3.5, axis_ratio=0.5, axis_ratio_y=0.7),
+    "ferrers": lambda: p.Ferrers(1e10, 4, 0.4, 0.25),
+    "boxy_bulge": lambda: p.BoxyBulge(1e10),
+    "long_bar": lambda: p.LongBar(5e9, 3, 0.7, 0.3, cutoff_radius=4.5),
+    "hunter2024": p.hunter2024,
+    "mean_of_a_bar": lambda: (p.BoxyBulge(1e10) + p.Ferrers(1e10, 40, 0.6, 0.25)).axisymmetrised(),
 }
-NEVER_ZERO = {"logarithmic"}
+NEVER_ZERO = {"logarithmic", "triaxial_logarithmic"}
 
 POINTS = np.array([[8, 0, 0.1], [-3, 4, -0.4], [0.3, -0.5, 0.6], [0, 0, 2], [12, 16, 7], [1, 1, 0.05]])
 
@@ -128,7 +138,7 @@ def test_a_missing_position_spoils_no_other(model):
 def test_circular_orbits(model):
     R = np.array([0.5, 3, 8.5, 14])
     speed, (kappa, nu, omega) = model.circular_speed(R), model.epicycle_frequencies(R)
-    x = np.outer(R, [1, 0, 0])
+    x, model = np.outer(R, [1, 0, 0]), model.axisymmetrised()
     np.testing.assert_allclose(speed**2, -R * model.acceleration(x)[:, 0])
     np.testing.assert_allclose(omega * R, speed)
     np.testing.assert_allclose(model.guiding_radius(-R * speed), R, rtol=1e-6)
@@ -138,7 +148,7 @@ def test_circular_orbits(model):
 
 def test_small_oscillations_have_epicyclic_actions(model):
     kappa, nu, omega = model.epicycle_frequencies(8.0)
-    actions = StaeckelActions(model)([8, 0, 0, 0.5, 8 * omega, 0.05])
+    actions = StaeckelActions(model.axisymmetrised())([8, 0, 0, 0.5, 8 * omega, 0.05])
     np.testing.assert_allclose(actions, [0.5**2 / (2 * kappa), 0.05**2 / (2 * nu), 64 * omega], rtol=3e-3)
 
 
