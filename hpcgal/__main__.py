@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for method, purpose in METHODS.items():
-        add_run_arguments(commands.add_parser(method, help=purpose, description=purpose))
+        add_run_arguments(commands.add_parser(method, help=purpose, description=purpose), method)
     examples = commands.add_parser("example", help="list the shipped inputs, or write one here")
     examples.add_argument("name", nargs="?")
     about = commands.add_parser("info", help="show versions, the MPI library, ranks and GPUs")

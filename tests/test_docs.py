@@ -40,7 +40,7 @@ def try_command(method, words, is_run):
         Path(f"{words[0]}.toml").unlink(missing_ok=True)
         example(words[0])
         return
-    add_run_arguments(parser := argparse.ArgumentParser())
+    add_run_arguments(parser := argparse.ArgumentParser(), method)
     given, package = parser.parse_args(words), import_module(f"hpcgal.{method}")
     # A page need not repeat `hpcgal example` before each shipped input.
     read = package.Settings.read(given.input if Path(given.input).exists() else Path("inputs", given.input), given.set)

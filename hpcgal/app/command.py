@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from hpcgal import METHODS
+from hpcgal import MERGING, METHODS
 from hpcgal.errors import InputError, Stopped
 from hpcgal.runtime.faults import describe, failing_together
 from hpcgal.runtime.ranks import world
@@ -15,7 +15,7 @@ from hpcgal.runtime.ranks import world
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 
-def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+def add_run_arguments(parser: argparse.ArgumentParser, method: str) -> None:
     parser.add_argument("input", metavar="INPUT.toml", help="an input file; `hpcgal example` lists some")
     parser.add_argument("--output", metavar="DIR", help="a new or empty folder (default: the next runs/NAME-001)")
     parser.add_argument(
@@ -31,9 +31,9 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="go on with the run in --output, or the newest; start one if there is none",
     )
-    parser.add_argument(
-        "--merge", metavar="DIR", nargs="+", default=[], help="take the finished points of a scan from these parts"
-    )
+    parser.set_defaults(merge=[])
+    if method in MERGING:
+        parser.add_argument("--merge", metavar="DIR", nargs="+", help="take a scan's finished points from these parts")
 
 
 def run_method(method: str, arguments: argparse.Namespace) -> None:
@@ -65,6 +65,6 @@ def exit_status(action: Callable[[], int | None]) -> int:
 
 def method_main(method: str, argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog=f"python -m hpcgal.{method}", description=METHODS[method])
-    add_run_arguments(parser)
+    add_run_arguments(parser, method)
     arguments = parser.parse_args(argv)
     return exit_status(lambda: run_method(method, arguments))

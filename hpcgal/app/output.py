@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcgal.errors import InputError, StorageError
-from hpcgal.io.results import SUMMARY
 from hpcgal.io.storage import NO_LOCKS, PARTIAL, writing
+from hpcgal.results.files import LOCK, SETTINGS, SUMMARY
 
-SETTINGS, RECORD, LOCK, CHECKPOINTS = "settings.json", "physics.json", ".lock", "checkpoints"
+RECORD, CHECKPOINTS = "physics.json", "checkpoints"
 LINGER_SECONDS = 2.0  # the ranks of a job that was just killed may still hold the lock
 
 

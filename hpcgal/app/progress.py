@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,9 +25,16 @@ class Reporter:
 
     def __init__(self, speaks: bool) -> None:
         # Open MPI gives its ranks a terminal even when it writes to a batch log.
-        terminal = False if launched() > 1 else None
+        # Jupyter claims to be a terminal, but cannot redraw a progress bar.
+        terminal = False if launched() > 1 or "ipykernel" in sys.modules else None
         self.console = Console(
-            quiet=not speaks, force_terminal=terminal, markup=False, highlight=False, emoji=False, soft_wrap=True
+            quiet=not speaks,
+            force_terminal=terminal,
+            force_jupyter=False,
+            markup=False,
+            highlight=False,
+            emoji=False,
+            soft_wrap=True,
         )
         if not self.console.is_terminal:
             self.console.width = 120  # a log has no edge at which to fold a table

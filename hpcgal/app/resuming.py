@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from hpcgal.app.settings import RunSettings, Section
 from hpcgal.errors import InputError
 from hpcgal.io.checkpoints import FORMAT
 from hpcgal.io.storage import require_format, write_text
+from hpcgal.io.tables import MemoryTable
 
 BLOCK, BLOCKS = 2**20, 256  # of a larger file, this many evenly spread blocks stand for the whole
 UNORDERED = (".columns", ".units")
@@ -25,7 +26,7 @@ class Physics:
     """Every setting that the result depends on. A file counts by its contents, so it may move."""
 
     def __init__(self, method: str, settings: RunSettings) -> None:
-        self._may_grow = settings.MAY_GROW
+        self._may_grow, self._settings = settings.MAY_GROW, settings
         self._values: dict[str, Any] = {"method": method}
         self._defaults: set[str] = set()
         for key, value, is_default in _flatten(settings):
@@ -39,7 +40,7 @@ class Physics:
 
     def require_match(self, folder: Path, merging: bool = False) -> bool:
         """Refuse a run of other physics. Returns whether this one is longer."""
-        stored, longer, faults = _recorded(folder), False, []
+        stored, longer, faults = _recorded(folder, self._values["method"], self._settings), False, []
         for key in self._values | stored:
             # A key that came with a later release keeps the older behaviour at its default.
             if (key not in stored and key in self._defaults) or (merging and key in PART_KEYS):
@@ -59,6 +60,17 @@ class Physics:
         return longer
 
 
+def stored_sun(method: str, settings: RunSettings, folders: Sequence[Path]) -> dict[str, Any]:
+    """The keys of [sun] that the settings leave out, if a stored run had other values for them than the defaults."""
+    folder = next((folder for folder in folders if (folder / RECORD).exists()), None)
+    if folder is None or (sun := getattr(settings, "sun", None)) is None:
+        return {}
+    stored, given, now = _recorded(folder, method, settings), settings.given.get("sun", {}), sun.model_dump(mode="json")
+    named = given.given if isinstance(given, Section) else given
+    kept = {key: stored[f"sun.{key}"] for key in now if key not in named and f"sun.{key}" in stored}
+    return kept if any(now[key] != value for key, value in kept.items()) else {}
+
+
 def _describe(key: str, old: Any, new: Any) -> str:
     if isinstance(old, dict) and isinstance(new, dict):
         return f"{key}: there is no file {new['absent']}" if "absent" in new else f"{key} has other contents"
@@ -68,13 +80,14 @@ def _describe(key: str, old: Any, new: Any) -> str:
     return f"{key} was {was} and is now {now}"
 
 
-def _recorded(folder: Path) -> dict[str, Any]:
+def _recorded(folder: Path, method: str, settings: RunSettings) -> dict[str, Any]:
     try:
         record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise InputError(f"{folder}: is no run of hpcgal, since its {RECORD} cannot be read ({error})") from None
     require_format(folder, record["format"], FORMAT)
-    return dict(record["physics"])
+    physics = dict(record["physics"])
+    return settings.migrate(physics) if physics["method"] == method else physics
 
 
 def _flatten(value: Any, key: str = "", is_default: bool = False) -> Iterator[tuple[str, Any, bool]]:
@@ -93,8 +106,12 @@ def _flatten(value: Any, key: str = "", is_default: bool = False) -> Iterator[tu
             yield f"the order of {key}", list(value), False
         for name, member in value.items():
             yield from _flatten(member, f"{prefix}{name}")
-    elif isinstance(value, list | tuple) and any(isinstance(member, BaseModel | dict | Path) for member in value):
+    elif isinstance(value, list | tuple) and any(
+        isinstance(member, BaseModel | dict | Path | MemoryTable) for member in value
+    ):
         yield from _flatten(dict(enumerate(value, start=1)), key)
+    elif isinstance(value, MemoryTable):
+        yield key, {"sha256": value.digest()}, False
     elif isinstance(value, Path):
         yield key, {"sha256": _digest(value, key)} if value.is_file() else {"absent": str(value)}, False
     else:

@@ -101,6 +101,11 @@ class Section(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
+    @property
+    def given(self) -> Mapping[str, Any]:
+        """The keys that the user gave, without the defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
     def further_files(self) -> list[Path]:
         """Files that this section reads but does not name, on which a resumed run depends too."""
         return []
@@ -204,42 +209,87 @@ class RunSettings(Section):
 
     seed: Annotated[Count, NotNegative] = Field(default=1, description="Fixes all randomness")
     checkpoint: CheckpointSection = CheckpointSection()
-    _name: str = PrivateAttr("")
+    _given: Mapping[str, Any] | None = PrivateAttr(None)
+    _file: Path | None = PrivateAttr(None)
+
+    @property
+    def given(self) -> Mapping[str, Any]:
+        return super().given if self._given is None else self._given
+
+    def __eq__(self, other: object) -> bool:
+        """By their values, however those were given."""
+        return type(other) is type(self) and vars(other) == vars(self)
 
     @property
     def name(self) -> str:
         """The input file's stem, which names the output folder."""
-        return self._name
+        return self._file.stem if self._file else ""
 
     @classmethod
-    def read(cls, file: Path | str, overrides: Iterable[str] = ()) -> Self:
-        """Read a TOML file. Each override is `KEY=VALUE`, as `--set` takes it."""
-        file = Path(file)
-        try:
-            tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"{file}: {error.strerror}; `hpcgal example` lists inputs to start from") from None
-        except ValueError as error:
-            raise InputError(f"{file}: is not TOML in UTF-8: {error}") from None
+    def read(cls, file: PathLike[str] | str, overrides: Iterable[str] = ()) -> Self:
+        """Read an input file.
+
+        Parameters
+        ----------
+        file : path
+            In TOML.
+        overrides : list of str
+            Each is `KEY=VALUE`, as `--set` takes it.
+        """
+        tables = _read_toml(Path(file))
         for override in overrides:
             _apply(override, tables)
-        settings = cls._validated(tables, file.parent, f"{file}: ")
-        settings._name = file.stem
+        return cls._validated(tables, Path(file))
+
+    @classmethod
+    def of(
+        cls, settings: Self | Mapping[str, Any] | PathLike[str] | str | None, changes: Mapping[str, Any] | None = None
+    ) -> Self:
+        """Settings from themselves, from nested dictionaries, or from an input file; with `changes` to some keys."""
+        if isinstance(settings, cls):
+            return cls._validated(_changed(settings.given, changes), settings._file) if changes else settings
+        if isinstance(settings, str | PathLike):
+            return cls._validated(_changed(_read_toml(Path(settings)), changes or {}), Path(settings))
+        if not isinstance(settings, Mapping | None):
+            raise InputError(f"settings: must be a dictionary, a path or this method's Settings, not {type(settings)}")
+        return cls._validated(_changed(settings or {}, changes or {}), None)
+
+    @classmethod
+    def migrate(cls, physics: dict[str, Any]) -> dict[str, Any]:
+        """The dotted keys that an earlier release recorded with a run, as today's settings would say the same."""
+        return physics
+
+    @classmethod
+    def _validated(cls, tables: Mapping[str, Any], file: Path | None) -> Self:
+        try:
+            settings = cls.model_validate(tables, context=file.parent if file else Path())
+        except ValidationError as error:
+            origin = f"{file}: " if file else ""
+            raise InputError("\n".join(origin + _describe(fault, cls) for fault in error.errors())) from None
+        settings._given, settings._file = tables, file
         return settings
 
-    @classmethod
-    def of(cls, settings: Self | Mapping[str, Any] | Path | str) -> Self:
-        """Settings from themselves, from nested dictionaries, or from an input file."""
-        if isinstance(settings, cls):
-            return settings
-        return cls.read(settings) if isinstance(settings, Path | str) else cls._validated(settings, Path(), "")
 
-    @classmethod
-    def _validated(cls, tables: Any, folder: Path, origin: str) -> Self:
-        try:
-            return cls.model_validate(tables, context=folder)
-        except ValidationError as error:
-            raise InputError("\n".join(origin + _describe(fault, cls) for fault in error.errors())) from None
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}; `hpcgal example` lists inputs to start from") from None
+    except ValueError as error:
+        raise InputError(f"{file}: is not TOML in UTF-8: {error}") from None
+
+
+def _changed(tables: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(tables)
+    for key, value in changes.items():
+        old = merged.get(key, {})
+        if isinstance(old, Section):
+            old = old.given
+        if not isinstance(value, Mapping):
+            merged[key] = value
+        elif isinstance(old, Mapping):  # anything else stays, and is refused by name
+            merged[key] = _changed(old, value)
+    return merged
 
 
 def _describe(fault: Mapping[str, Any], settings: type[Section]) -> str:

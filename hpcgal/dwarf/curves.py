@@ -9,7 +9,7 @@ from hpcgal.dwarf.likelihood import FOREGROUND, GALAXY, THIRD, Model, foreground
 from hpcgal.dwarf.priors import Space, Values
 from hpcgal.dwarf.settings import Settings
 from hpcgal.inference.posterior import shortest_interval
-from hpcgal.io.results import Estimate
+from hpcgal.results import Estimate
 
 THRESHOLDS = np.linspace(0, 5, 101)
 CURVES, MOST_STARS = 40, 500  # draws from the posterior, and stars, that the model's histograms average

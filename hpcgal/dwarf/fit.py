@@ -17,7 +17,7 @@ from hpcgal.dwarf.settings import MAIN, Settings
 from hpcgal.dwarf.star_terms import WIDTH
 from hpcgal.errors import InputError
 from hpcgal.inference.nested import WIDEST, NestedSampler, Posterior, find_focus, shared_out
-from hpcgal.io.results import Result
+from hpcgal.results import Result
 from hpcgal.runtime.memory import require_memory
 
 BYTES_PER_STAR = 40_000

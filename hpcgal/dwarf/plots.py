@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.dwarf.mixtures import normal
 from hpcgal.dwarf.orbits import FIELD_PERIOD_MEAN, FIELD_PERIOD_WIDTH
 from hpcgal.dwarf.settings import MAIN
 from hpcgal.inference.posterior import density, quantiles
 from hpcgal.io.corner import contours, corner_plot
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 
 LABELS = {
     "sigma": r"$\sigma$ (km/s)",
@@ -45,9 +46,7 @@ def figures(result: Result) -> Drawings:
         samples = np.transpose([result.arrays[f"posterior/{name}"] for name in names])
         truths = [result.diagnostics.get("truth", {}).get(name) for name in names]
         labels = [LABELS[name] for name in names]
-        yield partial(
-            corner_plot, result.folder / "corner.png", samples, labels, result.arrays["posterior/weight"], truths
-        )
+        yield partial(corner_plot, samples, labels, result.arrays["posterior/weight"], truths)
 
 
 def _sampled(result: Result, *names: str) -> list[str]:

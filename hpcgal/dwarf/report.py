@@ -15,7 +15,7 @@ from hpcgal.dwarf.priors import Values, parameter
 from hpcgal.dwarf.profiles import profile_of
 from hpcgal.dwarf.settings import MAIN, Settings
 from hpcgal.inference.posterior import effective_count, median_and_interval, mode, quantiles, shortest_interval
-from hpcgal.io.results import Estimate, Result
+from hpcgal.results import Estimate, Result
 from hpcgal.units import G
 
 SIZES = {"r_half": "pc", "mass_half": "Msun", "density_half": "Msun/pc3"}

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpcgal.app.job import Job, run_job
+from hpcgal.app.job import Job
+from hpcgal.app.old_run import Drawings, run_job
 from hpcgal.app.progress import Reporter
 from hpcgal.dwarf.settings import Settings
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 
 if TYPE_CHECKING:
     from astropy.table import Table

@@ -5,8 +5,8 @@ import re
 import numpy as np
 from astropy.table import Table
 
-from hpcgal.io.results import Result
 from hpcgal.io.storage import writing
+from hpcgal.results import Result
 
 ORDER = "star epochs v v_error chi2 radius p_member p_binary p_third binary_error true_member true_binary"
 

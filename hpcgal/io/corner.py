@@ -1,16 +1,13 @@
 """Corner plots of posterior samples."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import corner
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from hpcgal.io.figures import STYLE
-from hpcgal.io.storage import writing
+from hpcgal.io.figures import NotebookFigure
 
 LEVELS = 0.68, 0.95
 LEFT_OUT = 1e-3  # of the weight, at each end of an axis
@@ -19,38 +16,35 @@ LOOK: Any = {"levels": LEVELS, "smooth": 1.0, "color": "C0", "plot_datapoints": 
 
 
 def corner_plot(
-    file: Path,
     samples: np.ndarray,
     labels: Sequence[str],
     weights: np.ndarray | None = None,
     truths: Sequence[float | None] | None = None,
-) -> None:
-    """Save histograms and 68% and 95% contours of `samples`, shape (n, parameters).
+) -> Figure:
+    """Histograms and 68% and 95% contours of `samples`, shape (n, parameters).
 
     Labels may hold mathematics, so pass a user's words through `as_text`.
     """
     marks = truths or [None] * len(labels)
     ranges = [_span(values, weights, truth) for values, truth in zip(samples.T, marks, strict=True)]
     side = 1.6 + INCHES_A_PANEL * len(labels)
-    with matplotlib.rc_context(STYLE):
-        canvas = Figure(figsize=(side, side))
-        corner.corner(
-            samples,
-            bins=BINS,
-            range=ranges,
-            weights=weights,
-            labels=list(labels),
-            truths=truths,
-            truth_color="C3",
-            max_n_ticks=4,
-            labelpad=0.12,
-            quiet=True,
-            fig=canvas,
-            **LOOK,
-        )
-        canvas.subplots_adjust(left=1.05 / side, bottom=1.05 / side, right=1 - 0.2 / side, top=1 - 0.2 / side)
-        with writing(file):
-            canvas.savefig(file)
+    canvas = NotebookFigure(figsize=(side, side))
+    corner.corner(
+        samples,
+        bins=BINS,
+        range=ranges,
+        weights=weights,
+        labels=list(labels),
+        truths=truths,
+        truth_color="C3",
+        max_n_ticks=4,
+        labelpad=0.12,
+        quiet=True,
+        fig=canvas,
+        **LOOK,
+    )
+    canvas.subplots_adjust(left=1.05 / side, bottom=1.05 / side, right=1 - 0.2 / side, top=1 - 0.2 / side)
+    return canvas
 
 
 def contours(panel: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> None:

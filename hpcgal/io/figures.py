@@ -1,7 +1,8 @@
 """The look of all figures. Nothing here touches pyplot, so a notebook's own plots are left alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,36 @@ def figure(file: Path, rows: int, columns: int, size: tuple[float, float], **gri
         yield canvas.subplots(rows, columns, squeeze=False, **grid)
         layout.execute(canvas)
         canvas.set_layout_engine(None)  # or saving would draw the figure twice
+        with writing(file):
+            canvas.savefig(file)
+
+
+class NotebookFigure(Figure):
+    """Shows in Jupyter even if pyplot has never been imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := BytesIO(), format="png")
+        return picture.getvalue()
+
+
+def subplots(rows: int, columns: int, size: tuple[float, float], **grid: Any) -> tuple[Figure, np.ndarray]:
+    """A new figure of `size` inches, and its (rows, columns) array of axes."""
+    canvas = NotebookFigure(figsize=size, layout="constrained")
+    FigureCanvasAgg(canvas)  # so that the layout and the picture share their measurements of text
+    return canvas, canvas.subplots(rows, columns, squeeze=False, **grid)
+
+
+def styled(draw: Callable[[], Figure]) -> Figure:
+    with matplotlib.rc_context(STYLE):
+        return draw()
+
+
+def save_figure(draw: Callable[[], Figure], file: Path) -> None:
+    with matplotlib.rc_context(STYLE):
+        canvas = draw()
+        if layout := canvas.get_layout_engine():
+            layout.execute(canvas)
+            canvas.set_layout_engine(None)  # or saving would draw the figure twice
         with writing(file):
             canvas.savefig(file)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcgal.app.progress import Reporter
-from hpcgal.io.results import Estimate
 from hpcgal.jeans import sun
 from hpcgal.jeans.catalogues.populations import large_enough
 from hpcgal.jeans.catalogues.stars import Catalogue
 from hpcgal.jeans.cells import Cells, count_cells
 from hpcgal.jeans.histograms import error_map, example_bins
 from hpcgal.jeans.settings import Settings
+from hpcgal.results import Estimate
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Rectangle
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 
 MOST_PANELS = 6  # populations that get panels of their own
 HEIGHT = "$|z|$ (kpc)"

@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.corner import corner_plot
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Drawings, Result
 from hpcgal.jeans.data_plots import HEIGHT, group, population_labels
 from hpcgal.jeans.models.laws import FORCE_PER_SURFACE, GEV_PER_DENSITY, ForceLaw
 from hpcgal.jeans.settings import Settings
+from hpcgal.results import Result
 
 SHOWN_LAWS, MOST_NAMED = 2, 10
 DARK = r"$\rho_{\rm DM}$ (M$_\odot$/pc³)"
@@ -76,7 +77,7 @@ def _posterior(result: Result, law: str) -> None:
         labels[name] = f"$h$ of {as_text(name[2:])} (kpc)"
     samples = np.column_stack(group(result, f"samples/{law}", *(name.replace("/", "_") for name in labels)))
     marks = [truth.get(name) for name in labels] if truth and law == "kg89" else None
-    corner_plot(result.folder / f"posterior_{law}.png", samples, list(labels.values()), truths=marks)
+    corner_plot(samples, list(labels.values()), truths=marks)
 
 
 def _surface_density(result: Result, laws: list[str]) -> None:

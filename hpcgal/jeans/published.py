@@ -3,8 +3,8 @@
 import numpy as np
 
 from hpcgal.inference.posterior import density, median_and_interval
-from hpcgal.io.results import Estimate
 from hpcgal.jeans.models.laws import DENSITY
+from hpcgal.results import Estimate
 
 GRID = 2000  # points of a combined density
 

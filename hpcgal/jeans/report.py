@@ -4,7 +4,6 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.inference.posterior import median_and_interval
-from hpcgal.io.results import Estimate, Result
 from hpcgal.jeans.analysis import Analysis
 from hpcgal.jeans.arrays import array_units, result_arrays
 from hpcgal.jeans.checks import all_checks
@@ -13,6 +12,7 @@ from hpcgal.jeans.models.laws import HEADLINE
 from hpcgal.jeans.models.tilt import GRADIENT
 from hpcgal.jeans.published import combine
 from hpcgal.jeans.settings import Settings
+from hpcgal.results import Estimate, Result
 
 
 def report(analysis: Analysis, settings: Settings, reporter: Reporter) -> Result:

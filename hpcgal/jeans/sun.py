@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from hpcgal.io.results import Estimate
 from hpcgal.jeans.catalogues.populations import LEAST_STARS
 from hpcgal.jeans.catalogues.stars import Stars
 from hpcgal.jeans.cells import Cells, velocity_weights
 from hpcgal.jeans.models import splines
+from hpcgal.results import Estimate
 
 REACH = 0.15  # kpc, of the search
 PROBE = 0.02  # kpc, over which the likelihood's curvature is taken

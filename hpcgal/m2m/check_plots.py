@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 from matplotlib.collections import PolyCollection
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 
 AXES = {"bar_angle": "bar angle (°)", "pattern_speed": "pattern speed (km/s/kpc)", "stellar_mass": "stellar mass (M☉)"}
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hpcgal.app.progress import Reporter
-from hpcgal.io.results import Estimate
 from hpcgal.m2m.plan import ANGLE, MASS, PARAMETERS, SIZE
 from hpcgal.m2m.refinement import FEWEST_GROUPS, grid_minimum, minima
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.stage import Stage
 from hpcgal.m2m.steering import NUDGES, limits
+from hpcgal.results import Estimate
 
 UNITS = {"bar_angle": "deg", "pattern_speed": "km/s/kpc", "stellar_mass": "Msun", "size": ""}
 # Resampling the data cannot show how a live bar wobbles about a steady model. That adds these, in degrees or shares.

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Drawings, Result
 from hpcgal.m2m.fields import OBSERVABLES
+from hpcgal.results import Result
 
 LABELS = {"light": "share of the light", "v_mean": "mean v, Sun at rest (km/s)", "v_sigma": "dispersion (km/s)"}
 LABELS |= {f"pm_{axis}_mean": f"mean μ in {axis} (mas/yr)" for axis in "lb"}

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import as_text, figure, log_map
-from hpcgal.io.results import Drawings, Result
 from hpcgal.m2m.check_plots import check_figures
 from hpcgal.m2m.fields import OBSERVABLES
 from hpcgal.m2m.fit_plots import fit_figures
 from hpcgal.m2m.surface import refine
 from hpcgal.nbody.maps import FACE_ON
 from hpcgal.nbody.plots import draw_particles
+from hpcgal.results import Result
 
 ANGLE, SPEED = "bar angle (°)", "pattern speed (km/s/kpc)"
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from hpcgal.app.progress import Reporter
-from hpcgal.io.results import Result
 from hpcgal.m2m.estimates import estimate, physical
 from hpcgal.m2m.fields import OBSERVABLES
 from hpcgal.m2m.observables.density import RADIAL, VERTICAL, Rings, as_density
@@ -13,6 +12,7 @@ from hpcgal.m2m.plan import ANGLE, SIZE, view_of
 from hpcgal.m2m.quality import FEWEST_UPDATES, fields_of, report_coverage, report_quality
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.stage import Stage
+from hpcgal.results import Result
 
 WELL_CONVERGED = 0.9  # share of the weights
 STAGE_UNITS = {"mean_step": "Myr", "bar_angle": "deg", "pattern_speed": "km/s/kpc", "fitted_bar_angle": "deg"}

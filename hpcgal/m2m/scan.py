@@ -7,7 +7,6 @@ import numpy as np
 
 from hpcgal.app.job import Job
 from hpcgal.errors import InputError
-from hpcgal.io.results import Result
 from hpcgal.m2m.data import read_data
 from hpcgal.m2m.export import export, particle_arrays
 from hpcgal.m2m.groups import Groups
@@ -19,6 +18,7 @@ from hpcgal.m2m.report import summarise
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.stability import evolve_freely
 from hpcgal.m2m.validation import Validation, folds_of, held_out_plan
+from hpcgal.results import Result
 
 
 def scan(settings: Settings, job: Job) -> Result:

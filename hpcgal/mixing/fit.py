@@ -6,7 +6,6 @@ import numpy as np
 
 from hpcgal.app.job import Job
 from hpcgal.errors import InputError
-from hpcgal.io.results import Result
 from hpcgal.mixing import search
 from hpcgal.mixing.bootstrap import Bootstrap
 from hpcgal.mixing.coordinates import choose_coordinates
@@ -16,6 +15,7 @@ from hpcgal.mixing.likelihood import CARD_BYTES_PER_SOURCE, SOURCES, Likelihood,
 from hpcgal.mixing.report import Outcome, report
 from hpcgal.mixing.settings import Settings
 from hpcgal.mixing.trials import Family
+from hpcgal.results import Result
 from hpcgal.runtime.memory import require_card_memory
 
 THINNEST = 1e-5  # in median radii and speeds; float32 cannot follow less

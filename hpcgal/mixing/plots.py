@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import RectBivariateSpline
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 
 
 def figures(result: Result) -> Drawings:

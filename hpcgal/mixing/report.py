@@ -7,7 +7,6 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.inference.least_squares import Fit
-from hpcgal.io.results import Estimate, Result
 from hpcgal.mixing.bootstrap import Draws
 from hpcgal.mixing.intervals import EDGE, MASS, Quantities, mixed_probability
 from hpcgal.mixing.kinds import KINDS
@@ -16,6 +15,7 @@ from hpcgal.mixing.mock import true_model
 from hpcgal.mixing.pictures import pictures
 from hpcgal.mixing.search import Scan
 from hpcgal.mixing.settings import TrialPotential
+from hpcgal.results import Estimate, Result
 
 UNMIXED = 0.01  # the probability below which a sample is flagged
 ENERGY_ERROR = 0.03

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpcgal.app.job import Job, run_job
-from hpcgal.io.results import Drawings, Result
+from hpcgal.app.job import Job
+from hpcgal.app.old_run import Drawings, run_job
 from hpcgal.mixing.settings import Settings
+from hpcgal.results import Result
 
 if TYPE_CHECKING:
     from astropy.table import Table

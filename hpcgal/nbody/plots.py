@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import figure, log_map
-from hpcgal.io.results import Drawings, Result
 from hpcgal.nbody.bar import faintest_bar
 from hpcgal.nbody.maps import EDGE_ON, FACE_ON
+from hpcgal.results import Result
 
 
 def figures(result: Result) -> Drawings:

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hpcgal.app.job import Job, run_job
-from hpcgal.io.results import Drawings, Result
+from hpcgal.app.job import Job
+from hpcgal.app.old_run import Drawings, run_job
 from hpcgal.nbody.settings import Settings
+from hpcgal.results import Result
 
 
 def run(

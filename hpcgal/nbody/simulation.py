@@ -9,7 +9,6 @@ from hpcgal.app.job import Job
 from hpcgal.errors import InputError
 from hpcgal.io.checkpoints import State
 from hpcgal.io.parallel import Slices
-from hpcgal.io.results import Estimate, Result
 from hpcgal.io.snapshot_writer import write_snapshot
 from hpcgal.io.snapshots import snapshot_time
 from hpcgal.nbody.bar import Bar, faintest_bar, mean_pattern_speed, measure_bar
@@ -20,6 +19,7 @@ from hpcgal.nbody.settings import Settings
 from hpcgal.observations.frames import turn
 from hpcgal.potentials.symmetry import HALF_TURN
 from hpcgal.potentials.table import evaluate
+from hpcgal.results import Estimate, Result
 from hpcgal.runtime.memory import require_card_memory, require_memory
 from hpcgal.runtime.single import f32
 from hpcgal.units import MYR

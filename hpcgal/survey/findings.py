@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from hpcgal.app.progress import Reporter
-from hpcgal.io.results import Estimate, Result
+from hpcgal.results import Estimate, Result
 
 
 class Findings:

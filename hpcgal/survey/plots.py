@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import as_text, figure
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 
 SYMBOLS = {"mag": "$m$", "z_d": "$z_d$", "R_d": "$R_d$", "v_R": "$v_R$", "v_phi": r"$v_\phi$", "v_z": "$v_z$"}
 # How much of a profile is shown, in ln L. With several parameters, few potentials are tried far along the ridge.

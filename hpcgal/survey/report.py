@@ -10,8 +10,8 @@ from hpcgal.app.potential_settings import unit_of
 from hpcgal.inference.parameters import Space
 from hpcgal.inference.surface import Surface
 from hpcgal.io.parallel import Slices
-from hpcgal.io.results import Estimate
 from hpcgal.potentials import mcmillan2011
+from hpcgal.results import Estimate
 from hpcgal.survey.comparison import QUANTITIES, compare
 from hpcgal.survey.findings import Findings
 from hpcgal.survey.guess import SHARES

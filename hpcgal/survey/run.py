@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpcgal.app.job import Job, run_job
+from hpcgal.app.job import Job
+from hpcgal.app.old_run import Drawings, run_job
 from hpcgal.app.progress import Reporter
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey.settings import Settings

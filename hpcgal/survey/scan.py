@@ -5,7 +5,7 @@ import numpy as np
 from hpcgal.app.job import Job
 from hpcgal.errors import InputError
 from hpcgal.inference.surface import Surface, first_points, search
-from hpcgal.io.results import Result
+from hpcgal.results import Result
 from hpcgal.survey import report
 from hpcgal.survey.findings import Findings
 from hpcgal.survey.likelihood import Fit, Likelihood

@@ -6,9 +6,9 @@ from hpcgal.errors import InputError
 FIGURES = """
 import sys
 from functools import partial
-from hpcgal.app.job import run_job
+from hpcgal.app.old_run import run_job
 from hpcgal.app.settings import RunSettings
-from hpcgal.io.results import Result
+from hpcgal.results import Result
 from hpcgal.runtime.ranks import world
 
 def draw(result, number):

@@ -15,6 +15,6 @@ def test_contours_hold_their_share_of_the_weight():
 
 def test_a_constant_parameter_and_a_distant_truth_are_drawn(tmp_path):
     samples = np.random.default_rng(1).normal(size=(500, 2)) * [1, 0]
-    corner_plot(tmp_path / "corner.png", samples, ["a", "b"], truths=[30, None])
+    corner_plot(samples, ["a", "b"], truths=[30, None]).savefig(tmp_path / "corner.png")
     red, green, _, _ = np.moveaxis(imread(tmp_path / "corner.png"), -1, 0)
     assert np.sum(red - green > 0.5) > 200

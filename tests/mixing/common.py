@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import gennorm
 
 from hpcgal import mixing
-from hpcgal.app.job import run_job
+from hpcgal.app.old_run import run_job
 from hpcgal.mixing.fit import fit
 from hpcgal.mixing.likelihood import Likelihood, Problem
 from hpcgal.mixing.stars import Scales, Stars

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from hpcgal.errors import InputError, StorageError
 from hpcgal.io.checkpoints import Damaged, read_checkpoint, write_checkpoint
 from hpcgal.io.parallel import Slices
-from hpcgal.io.results import Result, load, write_result
 from hpcgal.io.snapshots import read_snapshot, share_snapshot
 from hpcgal.io.tables import TableSource
+from hpcgal.results import Result, load, write_result
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks, world

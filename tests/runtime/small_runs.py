@@ -13,7 +13,7 @@ import numpy as np
 
 from hpcgal import m2m, nbody
 from hpcgal.app.command import exit_status
-from hpcgal.app.job import run_job
+from hpcgal.app.old_run import run_job
 from hpcgal.m2m.data import MOCK_FILES, MOCKS
 from hpcgal.m2m.scan import scan
 from hpcgal.nbody.simulation import simulate

@@ -54,7 +54,7 @@ def test_a_serial_run_holds_even_libraries_that_it_loads_late_to_one_thread(pyth
     script = """
 import sys
 from threadpoolctl import threadpool_info
-from hpcgal.app.job import run_job
+from hpcgal.app.old_run import run_job
 from hpcgal.app.settings import RunSettings
 
 def compute(settings, job):

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from scipy.stats import ks_2samp
 
 import hpcgal
-from hpcgal.app.job import run_job
+from hpcgal.app.old_run import run_job
 from hpcgal.errors import Stopped
 from hpcgal.inference.maximise import error_axes
 from hpcgal.runtime.devices import CPU

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from types import ModuleType
 
-from hpcgal.io.results import Result
+from hpcgal.results import Result
 from hpcgal.runtime.ranks import world
 
 INPUTS = Path(__file__).resolve().parents[2] / "inputs"

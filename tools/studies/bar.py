@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from hpcgal import m2m
-from hpcgal.io.results import Result
 from hpcgal.m2m.fields import LINE_OF_SIGHT
 from hpcgal.m2m.mock import observed, prepared
+from hpcgal.results import Result
 from hpcgal.runtime.ranks import world
 from studies import fit, say
 

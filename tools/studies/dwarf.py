@@ -11,8 +11,8 @@ from hpcgal.app.progress import Reporter
 from hpcgal.dwarf.curves import clipped, ln_likelihood_and_mean
 from hpcgal.dwarf.data import load_stars
 from hpcgal.dwarf.fit import fit_all
-from hpcgal.io.results import Estimate, Result
 from hpcgal.io.tables import Column, TableSource, read_table
+from hpcgal.results import Estimate, Result
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import world
 from hpcgal.runtime.threads import one_thread

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 import hpcgal
-from hpcgal.io.results import Result
+from hpcgal.results import Result
 from studies import INPUTS
 
 SMALL = ("mesh.plane_cells=32", "mesh.height_cells=24", "mesh.plane_cell=0.2", "mesh.height_cell=0.1")

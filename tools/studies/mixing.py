@@ -8,9 +8,9 @@ import numpy as np
 from hpcgal import mixing
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
-from hpcgal.io.results import Result
 from hpcgal.mixing.fit import fit
 from hpcgal.mixing.report import UNMIXED
+from hpcgal.results import Result
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
 from studies import INPUTS, say

@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcgal import survey
 from hpcgal.io.figures import figure
-from hpcgal.io.results import Result
+from hpcgal.results import Result
 from hpcgal.runtime.ranks import world
 from hpcgal.survey.catalogue import MEASURED
 from hpcgal.survey.plots import draw_profile

@@ -10,8 +10,8 @@ from scipy.stats import norm
 
 from hpcgal import survey
 from hpcgal.io.figures import figure
-from hpcgal.io.results import Result
 from hpcgal.potentials import mcmillan2011
+from hpcgal.results import Result
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
 from hpcgal.survey.distribution import CircularOrbits, QuasiIsothermal

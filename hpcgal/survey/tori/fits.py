@@ -4,7 +4,7 @@ import numpy as np
 
 from hpcgal.app.job import Job
 from hpcgal.errors import InputError
-from hpcgal.io.results import Result
+from hpcgal.results import Result
 from hpcgal.runtime.memory import require_memory
 from hpcgal.survey import report
 from hpcgal.survey.catalogue import MEASURED

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hpcgal.app.old_run import Drawings
 from hpcgal.io.figures import figure
-from hpcgal.io.results import Drawings, Result
+from hpcgal.results import Result
 from hpcgal.survey.guess import SHARES
 from hpcgal.survey.plots import label, legend_above, mark_truth
 

@@ -5,7 +5,7 @@ import numpy as np
 from hpcgal.app.potential_settings import unit_of
 from hpcgal.inference.parameters import Space
 from hpcgal.io.parallel import Slices
-from hpcgal.io.results import Estimate
+from hpcgal.results import Estimate
 from hpcgal.survey.catalogue import Catalogue
 from hpcgal.survey.findings import Findings
 from hpcgal.survey.guess import SHARES
