@@ -1,1 +1,6 @@
-"""Optimisers and intervals, which know nothing of stars."""
+"""Parameters and priors, likelihoods, optimisers and samplers."""
+
+from hpcgal.inference.likelihood import LogLikelihood
+from hpcgal.inference.space import Parameter
+
+__all__ = ["LogLikelihood", "Parameter"]

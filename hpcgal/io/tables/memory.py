@@ -75,8 +75,10 @@ def _plain_columns(name: str, column: Any) -> list[tuple[str, Any]]:
 def _cells(column: Any, subject: str) -> np.ndarray:
     """Numbers or text, masked where the table has no value."""
     if hasattr(column, "isna"):  # pandas, whose integers would lose digits beside a missing value
-        absent, kind = np.asarray(column.isna()), getattr(column.dtype, "numpy_dtype", None)
-        values = column.to_numpy(kind, na_value=0) if kind and kind.kind in "biuf" else column.to_numpy()
+        absent = np.asarray(column.isna())
+        present = column[~absent].to_numpy()
+        values = np.zeros(len(absent), present.dtype)
+        values[~absent] = present
     else:
         absent = np.asarray(getattr(column, "mask", False))
         try:
@@ -84,6 +86,6 @@ def _cells(column: Any, subject: str) -> np.ndarray:
         except (TypeError, ValueError):
             raise InputError(f"{subject}: must be one array or quantity, with a value for each row.") from None
     if values.dtype.kind == "O":
-        absent = absent | np.equal(values if not absent.any() else np.where(absent, None, values), np.array(None))
+        absent = absent | np.equal(values, np.array(None))
         values = np.array([str(value) for value in values.flat]).reshape(values.shape)
     return np.ma.masked_array(values, np.broadcast_to(absent, values.shape))
