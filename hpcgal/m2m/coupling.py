@@ -50,9 +50,8 @@ class Coupling:
         steps = int(np.ceil(self._interval * MYR / longest - 1e-6))
         for _ in range(steps):
             gravity.step(xv, shares, self._interval * MYR / steps)
-        points = device.get(xv)
-        bar = measure_bar(gravity.ranks, points, device.get(shares), self._reach)
-        xv[:] = device.put(turn(points, -bar.phase))
+        bar = measure_bar(gravity.ranks, xv, shares, self._reach, device)
+        xv[:] = turn(xv, -bar.phase)
         self.bars.append(bar._replace(phase=bar.phase + (self.bars[-1].phase if self.bars else 0)))
         self.speed = self.mean_speed(len(self.bars))
 

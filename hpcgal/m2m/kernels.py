@@ -1,39 +1,61 @@
 """How a weight changes. `weights` and `prior` are in units of 1/N."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from hpcgal.m2m.observables.batch import RESCALE, Arrays, pick_model
 from hpcgal.runtime.devices import Array
-from hpcgal.runtime.kernels import Map, ScatterAdd
+from hpcgal.runtime.kernels import each_row, scalar
 from hpcgal.runtime.single import HALF, ONE, ZERO, f32
+from hpcgal.runtime.sums import add_to
 
-TOTAL, CAPPED = 0, 1  # the sums that `apply_pushes` makes
+TOTAL, CAPPED = 0, 1  # the sums that `apply_forces` makes
+# Further columns of a batch's table: the factor that the weights lack before they relax, or 0 if they do not; and
+# how much of their distance from the prior is left afterwards.
+RELAXING, DECAY = RESCALE + 1, RESCALE + 2
 LIGHTEST, HEAVIEST = f32(1e-15), f32(1e12)
 
 
-@ScatterAdd
-def apply_pushes(i: int, add: Any, sums: Array, weights: Array, pushes: Array, rescale: f32, steps: f32) -> None:
-    """Adds up the new weights, of `steps` each, and counts the pushes that were too large."""
-    push = pushes[i]
-    pushes[i] = ZERO
-    if not abs(push) <= ONE:
-        add(sums, CAPPED, 1)
-        push = ONE if push > ONE else -ONE
-    # This ratio is exp(−push) to second order, and positive.
-    weight = min(max(weights[i] * rescale * (ONE - HALF * push) / (ONE + HALF * push), LIGHTEST), HEAVIEST)
+@scalar
+def _pick_forces(row: int, thread: int, arrays: Arrays, span: tuple, steps: f32) -> tuple:
+    sums, sample, _ = pick_model(row, thread, arrays, span)
+    return sums, sample.weights, sample.pushes, arrays.table[row, RESCALE], steps
+
+
+@each_row(_pick_forces)
+def apply_forces(i: int, sums: Array, weights: Array, forces: Array, rescale: f32, steps: f32) -> None:
+    """Adds up the new weights, of `steps` each, and counts the forces of change that were too large."""
+    force = forces[i]
+    forces[i] = ZERO
+    if not abs(force) <= ONE:
+        add_to(sums, CAPPED, 1)
+        force = ONE if force > ONE else -ONE
+    # This ratio is exp(−force) to second order, and positive.
+    weight = min(max(weights[i] * rescale * (ONE - HALF * force) / (ONE + HALF * force), LIGHTEST), HEAVIEST)
     weights[i] = weight
-    add(sums, TOTAL, np.int64(weight * steps))
+    add_to(sums, TOTAL, np.int64(weight * steps))
 
 
-@Map
-def relax_to_prior(i: int, weights: Array, prior: Array, rescale: f32, decay: f32, offset: f32) -> None:
-    """The exact solution of d ln w/dt = −ε μ (ln(w / prior) + offset)."""
-    weights[i] = prior[i] * f32(math.exp((f32(math.log(weights[i] * rescale / prior[i])) + offset) * decay - offset))
+@scalar
+def _pick_decay(model: int, thread: int, weights: Array, table: Array, priors: Array, offset: f32) -> tuple:
+    return weights[model], priors, table[model, RELAXING], table[model, DECAY], offset
 
 
-@Map
+@each_row(_pick_decay)
+def relax_to_prior(i: int, weights: Array, priors: Array, rescale: f32, decay: f32, offset: f32) -> None:
+    """The exact solution of d ln w/dt = −ε μ (ln(w / prior) + offset). A single prior serves all particles."""
+    if rescale != ZERO:
+        prior = priors[i] if len(priors) > 1 else priors[0]
+        weights[i] = prior * f32(math.exp((f32(math.log(weights[i] * rescale / prior)) + offset) * decay - offset))
+
+
+@scalar
+def _pick_range(model: int, thread: int, weights: Array, ranges: Array, rescale: Array) -> tuple:
+    return weights[model], ranges[model, 0], ranges[model, 1], ranges[model, 2], rescale[model]
+
+
+@each_row(_pick_range)
 def track_range(i: int, weights: Array, least: Array, greatest: Array, total: Array, rescale: f32) -> None:
     weight = weights[i] * rescale
     least[i], greatest[i] = min(least[i], weight), max(greatest[i], weight)

@@ -16,6 +16,7 @@ from hpcgal.m2m.weights import WeightEvolution
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.resample import resample
 from hpcgal.orbits.stepping import RotatingFrame
+from hpcgal.runtime.devices import Array
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.runtime.single import f32
 
@@ -123,28 +124,29 @@ class Models:
         if self._settings.scan.pattern_speed:
             coupling.approach(self._plan.speed / speed_factor(self.weights.steering.now[0]))
         if was_free:
-            self._launch(coupling.frame(), self._device.get(self.orbits.xv), self.orbits.ids, *self.weights.taken())
+            self._launch(coupling.frame(), self.orbits.xv, self.orbits.ids, *self.weights.taken())
         else:
             self.orbits.change(coupling.frame())
 
-    def _launch(
-        self, frame: RotatingFrame, xv: np.ndarray, ids: np.ndarray, weights: np.ndarray, prior: np.ndarray | None
-    ) -> None:
+    def _launch(self, frame: RotatingFrame, xv: Array, ids: np.ndarray, weights: Array, prior: Array | None) -> None:
+        """Choose the particles' steps, and sort them by those on the device. They may come from the host."""
+        device, xp = self._device, self._device.xp
+        xv, weights = xp.asarray(xv), xp.asarray(weights)
         evolution = self._settings.evolution
         if self._history:
             self._earlier_error = max(self._earlier_error, self.orbits.jacobi_error())
-        steps = count_steps(evolution, len(self._fitting), frame, xv, ids, self._ranks)
-        order = np.argsort(steps, kind="stable")
+        steps = device.put(count_steps(evolution, len(self._fitting), frame, xv, ids, self._ranks))
+        order = xp.argsort(steps, kind="stable")
         self.orbits = Orbits(
-            frame, self._ranks, evolution.update_interval, xv.take(order, axis=1), ids[order], steps[order]
+            frame, self._ranks, evolution.update_interval, xv.take(order, axis=1), ids[device.get(order)], steps[order]
         )
-        self.weights.replace(weights.take(order, axis=1), None if prior is None else prior[order])
+        self.weights.replace(weights.take(order, axis=1), None if prior is None else xp.asarray(prior)[order])
 
     def _renew_steps_if_long(self) -> None:
         """A potential that deepens needs shorter steps."""
         evolution, orbits = self._settings.evolution, self.orbits
         if not evolution.step and orbits.jacobi_error() > evolution.tolerance:
-            self._launch(orbits.frame, self._device.get(orbits.xv), orbits.ids, *self.weights.taken())
+            self._launch(orbits.frame, orbits.xv, orbits.ids, *self.weights.taken())
 
     def _resample_if_unequal(self) -> None:
         """Copy the heavy particles and drop light ones (Dehnen 2009). The models' mean weight is then even again."""
@@ -152,11 +154,13 @@ class Models:
         if not settings.resample_below:
             return
         weights, prior = self.weights.taken()
+        weights = self._device.get(weights)
         mean = weights[: self._plan.kept].mean(axis=0, dtype=np.float64)
         total = float(ranks.total(mean))
         if total**2 / float(ranks.total(mean**2)) >= settings.resample_below * count:
             return
-        inherited = np.vstack([weights, np.ones_like(mean) if prior is None else prior]) / (mean * count / total)
+        prior = np.ones_like(mean) if prior is None else self._device.get(prior)
+        inherited = np.vstack([weights, prior]) / (mean * count / total)
         rows = np.vstack([self._device.get(self.orbits.xv), inherited, mean / total]).T.astype(f32)
         rows = in_order(ranks, rows, self.orbits.ids, count)
         self._resamplings += 1

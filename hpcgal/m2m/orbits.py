@@ -10,6 +10,7 @@ from hpcgal.io.checkpoints import State
 from hpcgal.io.parallel import Slices
 from hpcgal.m2m.settings import Evolution
 from hpcgal.orbits.stepping import PILOTS, JacobiWatch, RotatingFrame, choose_steps, jacobi_errors, sample
+from hpcgal.runtime.devices import Array
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
@@ -22,14 +23,14 @@ class Orbits:
     """The particles are in order of their `steps` in an update."""
 
     def __init__(
-        self, frame: RotatingFrame, ranks: Ranks, interval: float, xv: np.ndarray, ids: np.ndarray, steps: np.ndarray
+        self, frame: RotatingFrame, ranks: Ranks, interval: float, xv: Array, ids: np.ndarray, steps: Array
     ) -> None:
         put = frame.device.put
         self.frame, self._ranks, self._interval, self.ids = frame, ranks, interval, ids
         self.xv, self._steps, self._dt = put(xv), put(steps), put(interval * MYR / steps, f32)
         watched = sample(ranks, ids, WATCHED)
         self._watched = put(watched[np.argsort(ids[watched])])
-        self._watch = JacobiWatch(frame, self.xv[:, self._watched])
+        self._watch = JacobiWatch(frame, self.xv.take(self._watched, axis=1))
 
     @classmethod
     def restored(cls, frame: RotatingFrame, ranks: Ranks, interval: float, stored: Mapping[str, np.ndarray]) -> Self:
@@ -39,11 +40,11 @@ class Orbits:
 
     def advance(self) -> None:
         self.frame.advance(self.xv, self._dt, self._steps)
-        self._watch.see(self.xv[:, self._watched])
+        self._watch.see(self.xv.take(self._watched, axis=1))
 
     def change(self, frame: RotatingFrame) -> None:
         self.frame = frame
-        self._watch.change(frame, self.xv[:, self._watched])
+        self._watch.change(frame, self.xv.take(self._watched, axis=1))
 
     def state(self) -> State:
         get = self.frame.device.get
@@ -64,7 +65,7 @@ class Orbits:
 
 
 def count_steps(
-    evolution: Evolution, updates: int, frame: RotatingFrame, xv: np.ndarray, ids: np.ndarray, ranks: Ranks
+    evolution: Evolution, updates: int, frame: RotatingFrame, xv: Array, ids: np.ndarray, ranks: Ranks
 ) -> np.ndarray:
     """Each particle's steps in an update, for a run of this many `updates`."""
     interval = evolution.update_interval * MYR
@@ -72,7 +73,7 @@ def count_steps(
         return choose_steps(frame, ranks, xv, ids, interval, updates, evolution.tolerance)
     each = max(int(np.ceil(evolution.update_interval / evolution.step - 1e-9)), frame.fewest_steps(interval))
     steps, pilots = np.full(len(ids), each, np.int32), sample(ranks, ids, PILOTS)
-    error = ranks.mean(jacobi_errors(frame, xv[:, pilots], steps[pilots], interval, updates))
+    error = ranks.mean(jacobi_errors(frame, xv[:, frame.device.put(pilots)], steps[pilots], interval, updates))
     if error > UNSTABLE:
         raise InputError(
             f"evolution.step: {evolution.step:g} Myr is unstable (the Jacobi error is {error:.2g}); "

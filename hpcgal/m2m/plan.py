@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from hpcgal.m2m.observables.base import View
+from hpcgal.m2m.observables.batch import View
 from hpcgal.runtime.single import f32
 
 # A model's setting is its bar angle in degrees, and the natural logs of the factors on its mass and on its lengths.

@@ -6,7 +6,8 @@ from hpcgal.m2m import kernels
 from hpcgal.m2m.catalogue import Catalogue
 from hpcgal.m2m.density_table import DensityMap
 from hpcgal.m2m.fields import LINE_OF_SIGHT, SHELLS, Fields, square_bounds
-from hpcgal.m2m.observables.base import LIGHT_STEPS, Observable, Sample
+from hpcgal.m2m.observables.base import LIGHT_STEPS, Observable
+from hpcgal.m2m.observables.batch import STEPS, Arrays, Batch
 from hpcgal.m2m.observables.binned import Binned, Stars
 from hpcgal.m2m.observables.density import RINGS, Rings
 from hpcgal.m2m.observables.density_map import MappedDensity
@@ -17,6 +18,7 @@ from hpcgal.nbody.probe import COUNT, probe_particles
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.runtime.single import f32
+from hpcgal.runtime.sums import collect, new_sums
 
 SUN = (11.0, 250.0, 7.0)
 BOUNDS = square_bounds(np.array([-8.0, 4, 9]), np.array([-2.0, 3, 1]), 10)
@@ -50,26 +52,38 @@ def probe_observables() -> dict[str, Observable]:
     }
 
 
+def probe_batch(device: Device, xv: Array, size: int) -> Batch:
+    """Two models that differ in everything, and a gradient so large that some forces of change are capped."""
+    count, table = xv.shape[1], np.zeros((2, kernels.DECAY + 1), f32)
+    table[:, :STEPS] = [view_of(np.array(setting), 8.5, 4e10) for setting in ([25, 0.1, -0.05], [40, 0, 0.05])]
+    table[:, STEPS:] = [[LIGHT_STEPS / COUNT, 0, 1.1, 1.1, 0.9], [LIGHT_STEPS / COUNT / 2, 1, 0.9, 0, 1]]
+    weights = device.put(np.linspace([0.5, 1.5], [2, 0.7], count).T, f32)
+    gradient = device.put(np.outer([0.3, -0.1], np.sin(np.arange(size))), f32)
+    forces, sums = device.xp.zeros((2, count), f32), new_sums(device, 2, size)
+    return Batch(Arrays(xv, weights, forces, device.put(table), gradient, sums), table, range(2), (0, size))
+
+
 def probe(device: Device) -> dict[str, np.ndarray]:
-    view, rescale, steps = view_of(np.array([25, 0.1, -0.05]), 8.5, 4e10), f32(1.1), f32(LIGHT_STEPS / COUNT)
-    xv, weights = device.put(probe_particles()), device.put(np.linspace(0.5, 2, COUNT), f32)
-    pushes, found = device.xp.zeros(COUNT, f32), {}
+    xv, models, found = device.put(probe_particles()), range(2), {}
+    forces = device.xp.zeros((2, COUNT), f32)
     for name, observable in probe_observables().items():
         observable.start(device, Ranks(), COUNT)
         observable.moved(xv)
-        slopes = device.put(0.3 * np.sin(np.arange(observable.size)), f32)  # large enough that some pushes are capped
-        found[f"{name} sums"] = device.get(observable.see(Sample(xv, weights, steps, pushes, view), slopes))
-        found[f"{name} pushes"] = device.get(pushes.copy())
+        batch = probe_batch(device, xv, observable.size)
+        observable.see_all(batch)
+        forces = forces + batch.arrays.forces
+        found[f"{name} sums"], found[f"{name} forces"] = collect(device, batch.arrays.sums), device.get(forces)
         if isinstance(observable, SingleStars):
-            shares = np.tile([1, 0.1, 0.3, -0.9, 1.1, 0, 0.2, -0.05, 0.02, 0.03], (1, 3 * SHELLS)) / 200
-            _, found["stars chi2"], found["stars gradient"] = observable.compare(shares, np.ones((1, 3)))
-    relaxed, ranges = weights.copy(), device.xp.ones((3, COUNT), f32)
-    kernels.relax_to_prior(device, COUNT, relaxed, ranges[0] * f32(0.8), rescale, f32(0.9), f32(1))
-    totals = device.get(kernels.apply_pushes(device, COUNT, 2, weights, pushes, rescale, steps))
-    kernels.track_range(device, COUNT, weights, *ranges, rescale)
+            shares = np.outer([1, 0.9], np.tile([1, 0.1, 0.3, -0.9, 1.1, 0, 0.2, -0.05, 0.02, 0.03], 3 * SHELLS)) / 200
+            _, found["stars chi2"], found["stars gradient"] = observable.compare(shares, np.ones((2, 3)))
+    arrays = probe_batch(device, xv, 2).arrays._replace(forces=forces.copy())
+    relaxed, ranges = arrays.weights.copy(), device.xp.ones((2, 3, COUNT), f32)
+    kernels.relax_to_prior(device, models, COUNT, relaxed, arrays.table, device.xp.full(COUNT, 0.8, f32), f32(1))
+    kernels.apply_forces(device, models, COUNT, arrays, (0, 2), f32(LIGHT_STEPS / COUNT))
+    kernels.track_range(device, models, COUNT, arrays.weights, ranges, device.put([1.1, 0.9], f32))
     return found | {
         "relax_to_prior": device.get(relaxed),
-        "apply_pushes": device.get(weights),
-        "apply_pushes sums": totals[:, None],
+        "apply_forces": device.get(arrays.weights),
+        "apply_forces sums": collect(device, arrays.sums).T,
         "track_range": device.get(ranges),
     }

@@ -7,14 +7,16 @@ import numpy as np
 from hpcgal.io.checkpoints import State
 from hpcgal.io.parallel import Slices
 from hpcgal.m2m import kernels
-from hpcgal.m2m.observables.base import LIGHT_STEPS, Comparison, Sample
+from hpcgal.m2m.observables.base import LIGHT_STEPS, Comparison
+from hpcgal.m2m.observables.batch import MODEL, RESCALE, STEPS, Arrays
 from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.plan import Plan, view_of
 from hpcgal.m2m.settings import Settings
 from hpcgal.m2m.steering import Steering
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
-from hpcgal.runtime.single import ONE, f32
+from hpcgal.runtime.single import f32
+from hpcgal.runtime.sums import collect, new_sums
 
 PAPER_TIME_UNIT = 10.0  # Myr
 CONVERGED = 0.05  # a converged weight stays this close to its mean over the last fifth of the run
@@ -39,24 +41,26 @@ class WeightEvolution:
         self._settling = fits[round(min(1.5 / self._forgetting, len(fits) / 4))] if plan.free else 0
         self.steering = Steering(plan, constraints, settings.scan.bar_angle, self._forgetting)
         models = len(plan.start)
-        self._slopes = self._no_slopes = device.xp.zeros((models, constraints.size), f32)
+        self._gradient = self._no_gradient = device.xp.zeros((models, constraints.size), f32)
+        self._even_prior = device.xp.ones(1, f32)
         self.smoothed, self._memory = np.zeros((models, constraints.size)), 0.0
         self.chi2 = np.zeros((models, len(constraints.kinds)))
         self.capped = np.zeros(models, np.int64)
 
-    def replace(self, weights: np.ndarray, prior: np.ndarray | None = None) -> None:
+    def replace(self, weights: Array, prior: Array | None = None) -> None:
         """Take these weights, in units of 1/N, for new particles. The prior is even until they are resampled."""
         self._weights = self._device.put(weights, f32)
         self._prior = None if prior is None else self._device.put(prior, f32)
-        self._pushes = self._device.xp.zeros(weights.shape[1], f32)
+        # A GPU takes all models at once, since launches cost most there. A CPU takes one, which stays in its cache.
+        together = max(len(weights), len(self.steering.nudged(0))) if self._device.is_gpu else 1
+        self._forces = self._device.xp.zeros((together, weights.shape[1]), f32)
         self._rescale = np.ones(len(weights))  # the sum constraint's factor, which the next kernel applies
         self._ranges: Array = None
         self._tracked = 0
 
-    def taken(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """What `replace` takes."""
-        weights = self._device.get(self._weights) * self._rescale[:, None].astype(f32)
-        return weights, None if self._prior is None else self._device.get(self._prior)
+    def taken(self) -> tuple[Array, Array | None]:
+        """What `replace` takes, on the device."""
+        return self._weights * self._device.put(self._rescale[:, None], f32), self._prior
 
     def recall(self, smoothed: np.ndarray) -> None:
         """Start from the smoothed sums of a finished fit."""
@@ -66,13 +70,7 @@ class WeightEvolution:
         """Observe the particles and, if `fitting`, change their weights. One collective carries all of the sums."""
         settings, size, models = self._settings, self._constraints.size, len(self.smoothed)
         nudged, settling = self.steering.nudged(number), number < self._settling
-        sums = self._device.xp.zeros((models + len(nudged), size + 2), np.int64)
-        self._constraints.moved(xv)
-        for row, setting in enumerate(nudged, start=models):
-            self._constraints.see(self._sample(xv, 0, setting, self._rescale[0]), self._no_slopes[0], sums[row])
-        for model in range(models):
-            self._pass(model, xv, sums[model], fitting and not settling)
-        sums = self._ranks.sum(self._device.get(sums))
+        sums = self._ranks.sum(self._observe(xv, nudged, fitting and not settling))
         self.capped += sums[:models, size + kernels.CAPPED]
         total, shares = sums[:models, size + kernels.TOTAL] / LIGHT_STEPS, sums[:, :size] / LIGHT_STEPS
         stiffness = settings.epsilon * settings.lambda_sum * self._dt * fitting
@@ -84,24 +82,24 @@ class WeightEvolution:
         self.smoothed += (shares[:models] - self.smoothed) / self._memory
         self.steering.learn(number, shares, self._memory, HASTE if settling else 1)
         if number % (max(self._refresh // HASTE, 1) if settling else self._refresh) == 0:
-            gradient = self._find_slopes()
+            gradient = self._find_gradient()
             if fitting:
                 self.steering.steer(number, self.smoothed, gradient)
 
     def compare(self) -> Comparison:
         return self._constraints.compare(self.smoothed, self._plan.use)
 
-    def _find_slopes(self) -> np.ndarray:
+    def _find_gradient(self) -> np.ndarray:
         comparison = self.compare()
         self.chi2 = self._constraints.by_kind(comparison.chi2)
-        self._slopes = self._device.put(self._settings.epsilon * self._dt * comparison.gradient, f32)
+        self._gradient = self._device.put(self._settings.epsilon * self._dt * comparison.gradient, f32)
         return comparison.gradient
 
     def state(self) -> State:
         particles = {"weights": self._weights, "ranges": self._ranges, "prior": self._prior}
         get = self._device.get
         own = {f"particles/{name}": Slices(get(part), axis=-1) for name, part in particles.items() if part is not None}
-        stale = {"slopes": get(self._slopes), "chi2": self.chi2} if self._refresh > 1 else {}
+        stale = {"slopes": get(self._gradient), "chi2": self.chi2} if self._refresh > 1 else {}
         return {**own, **stale, **self.steering.state()} | {
             "rescale": self._rescale,
             "smoothed": self.smoothed,
@@ -119,36 +117,52 @@ class WeightEvolution:
         if tracking:
             self._ranges, self._tracked = self._device.put(state["particles/ranges"]), int(state["tracked"])
         if self._refresh > 1:
-            self._slopes, self.chi2 = self._device.put(state["slopes"]), state["chi2"]
+            self._gradient, self.chi2 = self._device.put(state["slopes"]), state["chi2"]
         else:
-            self._find_slopes()
+            self._find_gradient()
 
-    def _sample(self, xv: Array, model: int, setting: np.ndarray, rescale: float | f32) -> Sample:
-        steps = f32(float(rescale) * LIGHT_STEPS / self._count)
-        return Sample(xv, self._weights[model], steps, self._pushes, view_of(setting, self._sun, self._mass))
+    def _observe(self, xv: Array, nudged: np.ndarray, fitting: bool) -> np.ndarray:
+        """This rank's sums for each model, and then for the first at each `nudged` setting. Changes the weights too."""
+        device, constraints, models = self._device, self._constraints, len(self.smoothed)
+        table, count, size = self._table(nudged, fitting), xv.shape[1], constraints.size
+        sums = new_sums(device, len(table), size + 2)
+        arrays = Arrays(xv, self._weights, self._forces, device.put(table), self._no_gradient, sums)
+        constraints.moved(xv)
+        for rows in self._batches(models, len(table)):
+            constraints.see_all(arrays, table, rows)
+        if fitting:
+            arrays = arrays._replace(gradient=self._gradient)
+        prior = self._even_prior if self._prior is None else self._prior
+        offset = f32(self._settings.entropy == "syer-tremaine")
+        for rows in self._batches(0, models):
+            if fitting and self._plan.mu[rows.start : rows.stop].any():
+                kernels.relax_to_prior(device, rows, count, self._weights, arrays.table, prior, offset)
+            constraints.see_all(arrays, table, rows)
+            kernels.apply_forces(device, rows, count, arrays, (size, size + 2), f32(LIGHT_STEPS / self._count))
+        return collect(device, sums)
 
-    def _pass(self, model: int, xv: Array, sums: Array, fitting: bool) -> None:
-        device, settings, weights = self._device, self._settings, self._weights[model]
-        rescale = f32(self._rescale[model])
-        if fitting and self._plan.mu[model]:
-            decay = np.exp(-settings.epsilon * self._plan.mu[model] * self._dt)
-            offset = settings.entropy == "syer-tremaine"
-            prior = device.xp.ones(len(weights), f32) if self._prior is None else self._prior
-            kernels.relax_to_prior(device, len(weights), weights, prior, rescale, f32(decay), f32(offset))
-            rescale = ONE
-        slopes = (self._slopes if fitting else self._no_slopes)[model]
-        self._constraints.see(self._sample(xv, model, self.steering.now[model], rescale), slopes, sums)
-        arguments = weights, self._pushes, rescale, f32(LIGHT_STEPS / self._count)
-        sums[self._constraints.size :] = kernels.apply_pushes(device, len(weights), 2, *arguments)
+    def _batches(self, start: int, stop: int) -> list[range]:
+        together = len(self._forces)
+        return [range(first, min(first + together, stop)) for first in range(start, stop, together)]
+
+    def _table(self, nudged: np.ndarray, fitting: bool) -> np.ndarray:
+        models, mu = len(self.smoothed), self._plan.mu
+        table = np.zeros((models + len(nudged), kernels.DECAY + 1), f32)
+        table[:, :STEPS] = [view_of(setting, self._sun, self._mass) for setting in (*self.steering.now, *nudged)]
+        own, relaxes = table[:models], fitting & (mu != 0)
+        own[:, MODEL] = np.arange(models)
+        own[:, kernels.RELAXING] = self._rescale * relaxes
+        own[:, kernels.DECAY] = np.exp(-self._settings.epsilon * mu * self._dt)
+        own[:, RESCALE] = np.where(relaxes, 1, self._rescale)
+        table[:, STEPS] = np.append(own[:, RESCALE], self._rescale[[0] * len(nudged)]) * LIGHT_STEPS / self._count
+        return table
 
     def track_convergence(self) -> None:
         if self._ranges is None:
             self._ranges = self._device.xp.zeros((self._plan.kept, 3, self._weights.shape[1]), f32)
             self._ranges[:, 0] = np.inf
-        for model, ranges in enumerate(self._ranges):
-            kernels.track_range(
-                self._device, len(self._pushes), self._weights[model], *ranges, f32(self._rescale[model])
-            )
+        rescale, count = self._device.put(self._rescale, f32), self._weights.shape[1]
+        kernels.track_range(self._device, range(self._plan.kept), count, self._weights, self._ranges, rescale)
         self._tracked += 1
 
     def shares(self, model: int) -> Array:

@@ -60,13 +60,13 @@ class Simulation:
 
     def record(self, step: int) -> None:
         field = self.gravity.on_mesh(self.xv, self.shares, HALF_TURN)
-        stars, halo = self.device.get(evaluate(self.device, field, self.xv)[:2])
-        xv, shares = self.device.get(self.xv), self.device.get(self.shares)
+        stars, halo = evaluate(self.device, field, self.xv)[:2]
+        xv, reach = self.xv, BAR_REACH * self.settings.disc.scale_length
         kinetic = (xv[3] ** 2 + xv[4] ** 2 + xv[5] ** 2) / 2
         parts = (kinetic, stars / 2 + halo, xv[0] * xv[4] - xv[1] * xv[3])
         self.times.append(step * self.step_myr)
-        self.conserved.append(np.array([self.ranks.mean(part) for part in parts]))
-        self.bars.append(measure_bar(self.ranks, xv, shares, BAR_REACH * self.settings.disc.scale_length))
+        self.conserved.append(np.array([self.device.mean_over(self.ranks, part) for part in parts]))
+        self.bars.append(measure_bar(self.ranks, xv, self.shares, reach, self.device))
 
     def state(self) -> State:
         xv = Slices(self.device.get(self.xv), axis=-1)

@@ -4,11 +4,9 @@ Points are columns of x, y, z and the *inertial* velocity along the frame's axes
 velocity in plain right-handed terms, in km/s/kpc. The drift is exact, so the scheme is symplectic at any spin.
 """
 
-import numpy as np
-
 from hpcgal.potentials.table import Field, evaluate, gravity, look_up, place
 from hpcgal.runtime.devices import Array, Device
-from hpcgal.runtime.kernels import Stepper, scalar
+from hpcgal.runtime.kernels import Map, Stepper, scalar, unfused
 from hpcgal.runtime.single import HALF, ONE, f32
 
 type Point = tuple[f32, f32, f32, f32, f32, f32]
@@ -63,6 +61,18 @@ finish_step = Stepper(_place, _fetch, _kick_and_drift)
 
 def jacobi_integral(device: Device, field: Field, xv: Array, spin: float) -> Array:
     """E − spin × L_z, in (km/s)²."""
-    x, y, _, vx, vy, vz = xv
-    stars, halo = evaluate(device, field, xv)[:2]
-    return stars + halo + (vx * vx + vy * vy + vz * vz) / 2 - np.float32(spin) * (x * vy - y * vx)
+    xv, integrals = device.put(xv, f32), device.xp.empty(xv.shape[1], f32)
+    _find_jacobi(device, len(integrals), integrals, xv, evaluate(device, field, xv), f32(spin))
+    return integrals
+
+
+@unfused
+def jacobi_of(i: int, xv: Array, potentials: Array, spin: f32) -> f32:
+    """`potentials` are the rows that `evaluate` gives."""
+    x, y, vx, vy, vz = xv[0, i], xv[1, i], xv[3, i], xv[4, i], xv[5, i]
+    return potentials[0, i] + potentials[1, i] + HALF * (vx * vx + vy * vy + vz * vz) - spin * (x * vy - y * vx)
+
+
+@Map
+def _find_jacobi(i: int, integrals: Array, xv: Array, potentials: Array, spin: f32) -> None:
+    integrals[i] = jacobi_of(i, xv, potentials, spin)

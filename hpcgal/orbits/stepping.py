@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcgal.orbits.leapfrog import LARGEST_TURN, jacobi_integral, leapfrog
-from hpcgal.potentials.table import Field
+from hpcgal.orbits.leapfrog import LARGEST_TURN, jacobi_integral, jacobi_of, leapfrog
+from hpcgal.potentials.table import Field, evaluate
 from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.kernels import Map
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
@@ -50,7 +51,9 @@ class JacobiWatch:
         self.largest = frame.device.xp.zeros_like(self.start)
 
     def see(self, xv: Array) -> None:
-        self.largest = self._frame.device.xp.maximum(self.largest, abs(self._frame.jacobi(xv) - self.start))
+        device, spin = self._frame.device, f32(-self._frame.pattern_speed)
+        potentials = evaluate(device, self._frame.field, xv)
+        _keep_largest_change(device, len(self.start), self.largest, self.start, xv, potentials, spin)
 
     def change(self, frame: RotatingFrame, xv: Array) -> None:
         """What a new potential or speed does to the integral is no error."""
@@ -60,17 +63,24 @@ class JacobiWatch:
         return np.nan_to_num(self._frame.device.get(self.largest) / ENERGY_SCALE, nan=1e3, posinf=1e3)
 
 
-def jacobi_errors(frame: RotatingFrame, xv: np.ndarray, steps: np.ndarray, interval: float, legs: int) -> np.ndarray:
+@Map
+def _keep_largest_change(i: int, largest: Array, start: Array, xv: Array, potentials: Array, spin: f32) -> None:
+    change, before = abs(jacobi_of(i, xv, potentials, spin) - start[i]), largest[i]
+    largest[i] = change if (change > before) | (change != change) else before  # a NaN stays
+
+
+def jacobi_errors(frame: RotatingFrame, xv: Array, steps: np.ndarray, interval: float, legs: int) -> np.ndarray:
     """Each orbit's error over `legs` intervals of `steps` steps each."""
-    order = np.argsort(steps, kind="stable")
-    put = frame.device.put
-    xv, dt, steps = put(xv[:, order]), put(interval / steps[order], f32), put(steps[order], np.int32)
+    put, xp = frame.device.put, frame.device.xp
+    order = xp.argsort(put(steps), kind="stable")
+    steps = put(steps, np.int32)[order]
+    xv, dt = put(xp.asarray(xv)[:, order]), put(interval / steps, f32)
     watch = JacobiWatch(frame, xv)
     for _ in range(legs):
         frame.advance(xv, dt, steps)
         watch.see(xv)
     errors = np.empty(len(order))
-    errors[order] = watch.errors()
+    errors[frame.device.get(order)] = watch.errors()
     return errors
 
 
@@ -84,7 +94,7 @@ def sample(ranks: Ranks, ids: np.ndarray, size: int) -> np.ndarray:
 def choose_steps(
     frame: RotatingFrame,
     ranks: Ranks,
-    xv: np.ndarray,
+    xv: Array,
     ids: np.ndarray,
     interval: float,
     legs: int,
@@ -95,7 +105,7 @@ def choose_steps(
     An orbit's error is c dt², so the cheapest steps for a given mean error go as c^(−1/3). A short trial of
     every orbit gives its c, and a few pilot orbits, followed to the end, fix the common factor.
     """
-    difficulty = np.empty(len(ids))
+    xv, difficulty = frame.device.xp.asarray(xv), np.empty(len(ids))
     trial_steps = max(TRIAL_STEPS, frame.fewest_steps(TRIAL_STEPS * TRIAL_STEP))
     for start in range(0, len(ids), CHUNK):
         part = xv[:, start : start + CHUNK]
@@ -109,8 +119,9 @@ def choose_steps(
     trial_step = TRIAL_STEPS * TRIAL_STEP / trial_steps
     factor = interval / trial_step * np.sqrt(GROWTH * ranks.mean(difficulty) / (AIM * tolerance))
     pilots = sample(ranks, ids, PILOTS)
+    pilot_xv = xv[:, frame.device.put(pilots)]
     for _ in range(4):
-        errors = jacobi_errors(frame, xv[:, pilots], steps_for(difficulty[pilots], factor), interval, legs)
+        errors = jacobi_errors(frame, pilot_xv, steps_for(difficulty[pilots], factor), interval, legs)
         excess = ranks.mean(errors) / (AIM * tolerance)
         factor *= np.clip(excess, 0.1, 10) ** 0.55
         if 0.7 < excess < 1.4:

@@ -23,7 +23,8 @@ def cache_folder() -> Path:
     depends on all of the source.
     """
     digest = hashlib.sha256(f"{numba.__version__} {binding.get_host_cpu_features().flatten()}".encode())
-    digest.update(binding.get_host_cpu_name().encode())
+    # numba's own index does not tell a kernel that checks its bounds from one that does not.
+    digest.update(f"{binding.get_host_cpu_name()} {bool(numba.config.BOUNDSCHECK)}".encode())
     for file in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(f"{file} {file.stat().st_mtime_ns}".encode() + file.read_bytes())
     folder = Path(os.environ.get("HPCGAL_CACHE") or platformdirs.user_cache_dir("hpcgal"))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -48,6 +50,18 @@ class Device:
         """Add integers over ranks, by way of the host, so that MPI need not know CUDA."""
         return integers if ranks.size == 1 else self.put(ranks.sum(self.get(integers)))
 
+    def mean_over(self, ranks: Ranks, values: Array) -> float:
+        """What `Ranks.mean` gives, but only two numbers leave the device."""
+        count = ranks.count(len(values))
+        scale = float(fixed_point_scale(ranks.max(float(abs(values).max()) if len(values) else 0), count))
+        integers = self.xp.rint(values.astype(np.float64) * scale).astype(np.int64)
+        return ranks.count(int(integers.sum())) / scale / count
+
+
+def fixed_point_scale(largest: np.ndarray, count: int) -> np.ndarray:
+    """The power of two that lets `count` values, up to `largest` in size, be added as 64-bit integers."""
+    return np.ldexp(1.0, np.minimum(62 - count.bit_length() - np.frexp(largest)[1], 1000))
+
 
 CPU = Device(is_gpu=False, xp=np)
 
@@ -85,9 +99,18 @@ def gpu_names() -> list[str]:
         return []
 
 
+@cache
 def import_cuda() -> ModuleType:
-    # numba-cuda 0.30 names this alias, which NumPy 2.5 dropped.
-    vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
-    from numba import cuda
+    """numba-cuda 0.30 names `numpy.row_stack`, which NumPy 2.5 dropped, as it loads. It is lent one for that long."""
+    lent = not hasattr(np, "row_stack")
+    if lent:
+        vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+    try:
+        from numba import cuda
 
+        if not cuda.config.ENABLE_CUDASIM:
+            import_module("numba.cuda.np.arrayobj")  # which would otherwise wait for the first compilation
+    finally:
+        if lent:
+            del vars(np)["row_stack"]
     return cuda

@@ -1,11 +1,13 @@
 """The GPU's side of each launcher. `cuda` must be a global here, since that is where the simulator replaces it."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from hpcgal.runtime.cache import cached, compile_in_turn
 from hpcgal.runtime.devices import Array, import_cuda
 from hpcgal.runtime.lanes import alone, column, set_column
+from hpcgal.runtime.sums import add_to
 
 type Body = Callable[..., Any]
 
@@ -57,6 +59,27 @@ def scatter_thread(body: Body) -> Body:
         i = cuda.grid(1)
         if i < count:
             body(i, _add, sums[i % sums.shape[0]], *args)
+
+    return thread
+
+
+def _add_atomically(sums: Array, index: int, value: int) -> Body:
+    def add(sums: Array, index: int, value: int) -> None:
+        cuda.atomic.add(sums, index, value)
+
+    return add
+
+
+if not cuda.config.ENABLE_CUDASIM:
+    import_module("numba.cuda.extending").overload(add_to, target="cuda")(_add_atomically)
+
+
+def row_thread(pick: Body, body: Body) -> Body:
+    def thread(total: int, count: int, first: int, args: tuple) -> None:
+        number = cuda.grid(1)
+        if number < total:
+            row = number // count
+            body(number - row * count, *pick(first + row, number, *args))
 
     return thread
 

@@ -40,6 +40,11 @@ def scalar[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, register_jitable(function))
 
 
+def unfused[Function: Callable[..., Any]](function: Function) -> Function:
+    """A `@scalar` function that a CPU rounds as NumPy would, with no fused multiply-add."""
+    return cast(Function, register_jitable(fastmath=False)(function))
+
+
 def look_up[Function: Callable[..., Any]](function: Function) -> Function:
     """A `@scalar` stage for `Staged` that mostly reads tables. Plain loads do that faster than a CPU's gathers."""
     LOOK_UPS.add(function)
@@ -161,6 +166,39 @@ class ScatterAdd(Launcher):
 
     def gpu_thread(self) -> Callable[..., None]:
         return _gpu_side().scatter_thread(self.body)
+
+
+class EachRow(Launcher):
+    """Calls `body(i, *pick(row, thread, *args))` for every item of every row, such as each particle in each model.
+
+    The `@scalar` function `pick` selects a row's arguments; the CPU calls it once a row, and takes the rows in turn.
+    The body writes only to its own item, or with `sums.add_to` to its thread's `sums.own_copy`.
+    """
+
+    def __init__(self, pick: Callable[..., tuple], body: Callable[..., None]) -> None:
+        super().__init__(body)
+        self.pick = pick
+
+    def __call__(self, device: Device, rows: range, count: int, *args: Any) -> None:
+        self._launch(device, len(rows) * count, count, rows.start, args)
+
+    def cpu_loop(self) -> Callable[..., None]:
+        pick, body = self.pick, self.body
+
+        def loop(total: int, count: int, first: int, args: tuple) -> None:
+            for row in range(first, first + total // count):
+                picked = pick(row, 0, *args)
+                for i in range(count):
+                    body(np.uint64(i), *picked)
+
+        return loop
+
+    def gpu_thread(self) -> Callable[..., None]:
+        return _gpu_side().row_thread(self.pick, self.body)
+
+
+def each_row(pick: Callable[..., tuple]) -> Callable[[Callable[..., None]], EachRow]:
+    return partial(EachRow, pick)
 
 
 class Stepper(Launcher):

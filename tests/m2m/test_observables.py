@@ -17,14 +17,16 @@ from hpcgal.m2m.density_table import DensityMap
 from hpcgal.m2m.fields import OBSERVABLES, SHELLS
 from hpcgal.m2m.mock import IMAGES
 from hpcgal.m2m.observables import single_stars
-from hpcgal.m2m.observables.base import LIGHT_STEPS, Sample
+from hpcgal.m2m.observables.base import LIGHT_STEPS, Observable
+from hpcgal.m2m.observables.batch import Arrays, Batch
 from hpcgal.m2m.observables.density_map import MappedDensity
 from hpcgal.m2m.observables.field_moments import FieldMoments
 from hpcgal.m2m.observables.star_likelihood import weigh
 from hpcgal.m2m.plan import view_of
-from hpcgal.m2m.probe import probe_observables
+from hpcgal.m2m.probe import probe_batch, probe_observables
 from hpcgal.observations.frames import at_bar_angle, proper_motions
 from hpcgal.runtime.devices import CPU
+from hpcgal.runtime.sums import new_sums
 from tests.helpers import ALONE, make_fields, shipped_bar
 
 COUNT, MASS, SUN = 20_000, 4e10, np.array([11.0, 250, 7])
@@ -70,8 +72,10 @@ def observe(observable, xv, weights=None, slopes=None):
     view = view_of(np.array([ANGLE, np.log(HEAVIER), np.log(LARGER)]), 8.5, MASS)
     observable.start(CPU, ALONE, COUNT)
     observable.moved(xv)
-    sample = Sample(xv, weights.astype(np.float32), np.float32(LIGHT_STEPS / COUNT), pushes, view)
-    sums = observable.see(sample, slopes.astype(np.float32)) / LIGHT_STEPS
+    table, sums = np.float32([[*view, LIGHT_STEPS / COUNT, 0]]), new_sums(CPU, 1, observable.size)
+    arrays = Arrays(xv, np.float32([weights]), pushes[None], table, np.float32([slopes]), sums)
+    observable.see_all(Batch(arrays, table, range(1), (0, observable.size)))
+    sums = sums[0, 0] / LIGHT_STEPS
     return observable.compare(sums[None], observable.strengths[None]), pushes
 
 
@@ -125,7 +129,7 @@ def test_ranks_share_out_single_stars_without_changing_a_bit(count, size, seed):
 
     def sums(rank, size):
         table = stars._star_table(CPU, SimpleNamespace(rank=rank, size=size))
-        return weigh(CPU, len(table.runs), cells.size + 2, table, cells)
+        return weigh(CPU, table, cells[None])
 
     assert sums(0, 1).any()
     np.testing.assert_array_equal(sum(sums(rank, size) for rank in range(size)), sums(0, 1))
@@ -178,3 +182,17 @@ def test_pushes_are_the_slope_of_chi2(xv, name):
         up, down = (observe(observable, xv, 1 + step * direction)[0].chi2[0] for step in (0.01, -0.01))
         slope = np.nansum(observable.strengths * (up - down)) / 2 / 0.02
         assert pushes @ direction / COUNT == pytest.approx(slope, rel=0.01)
+
+
+def test_a_users_own_see_is_given_each_model_in_turn(xv):
+    class Heights(Observable):
+        size, compare = 1, None
+
+        def see(self, sample, slopes):
+            sample.pushes[:] += slopes[0] * sample.viewing.size
+            return np.int64([sample.weights[0] * 1000])
+
+    batch = probe_batch(CPU, xv, 2)
+    Heights().see_all(Batch(batch.arrays, batch.table, batch.rows, (1, 2)))
+    assert batch.arrays.sums[0].tolist() == [[0, 500], [0, 1500]]
+    assert batch.arrays.forces[:, 0] == pytest.approx(np.sin(1) * np.array([0.3, -0.1]) * np.exp([-0.05, 0.05]))

@@ -12,13 +12,16 @@ from unittest.mock import patch
 import numpy as np
 
 from hpcgal.app.info import PROBED
-from hpcgal.runtime.gpu import Kernel, cuda
 from tests.runtime.stand_in import STAND_IN
 
 H100 = SimpleNamespace(compute_capability=(9, 0), id=0)
 
 
 def main():
+    numpys_own = getattr(np, "row_stack", None)
+    from hpcgal.runtime.gpu import Kernel, cuda
+
+    # isort: split
     from numba.core.errors import NumbaPerformanceWarning
     from numba.cuda.codegen import CUDACodeLibrary
 
@@ -51,6 +54,7 @@ def main():
                 (signature,) = jitted.signatures
                 found["ptx"] = cuda.compile_ptx(jitted.py_func, signature, cc=H100.compute_capability)[0]
             print(json.dumps(found))
+    assert getattr(np, "row_stack", None) is numpys_own, "the user's NumPy was left patched"
 
 
 if __name__ == "__main__":

@@ -42,7 +42,9 @@ def disc_motion(device):
 
 
 if __name__ == "__main__":
+    numpys_own = getattr(np, "row_stack", None)
     simulator = choose_device("gpu", Ranks())
     for loop in (weight_changes, disc_motion):
         error = difference(loop(simulator), loop(CPU))
         assert error < TOLERANCE, (loop.__name__, error)
+    assert getattr(np, "row_stack", None) is numpys_own, "the user's NumPy was left patched"

@@ -1,11 +1,15 @@
 """A GPU for machines without one. Its arrays, like CuPy's, refuse to mix with the host's."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from hpcgal.runtime.devices import Device
+
+WORK = Counter()  # what would cost a card's host time. Views and empty arrays start nothing there
+CALLS = set()  # each function's name, its number of positional arguments, and its keywords
 
 
 def rebuilt(values, change):
@@ -27,7 +31,12 @@ def unwrapped(values):
 
 def on_device(function):
     def call(*args, **options):
-        return DeviceArray(function(*unwrapped(args), **{key: unwrapped(value) for key, value in options.items()}))
+        CALLS.add((function.__name__, len(args), tuple(options)))
+        given = unwrapped(args)
+        result = np.asarray(function(*given, **{key: unwrapped(value) for key, value in options.items()}))
+        is_view = given and isinstance(given[0], np.ndarray) and np.may_share_memory(result, given[0])
+        WORK["array operations"] += "out" in options or not (is_view or function is np.empty)
+        return DeviceArray(result)
 
     return call
 
@@ -55,31 +64,42 @@ class DeviceArray(NDArrayOperatorsMixin):
         return len(self._values)
 
     def __float__(self):
-        return float(self._values)
+        return float(self.get())
+
+    def __int__(self):
+        return int(self.get())
 
     def __bool__(self):
-        return bool(self._values)
+        return bool(self.get())
 
     def __setitem__(self, index, values):
+        WORK["array operations"] += 1
         self._values[unwrapped(index)] = unwrapped(values)
 
     def get(self):
+        WORK["copies back"] += 1
+        WORK["most numbers copied back"] = max(WORK["most numbers copied back"], self._values.size)
         return self._values.copy()
 
-    __getitem__ = on_device(np.ndarray.__getitem__)
+    def __getitem__(self, index):
+        return on_device(np.ndarray.__getitem__)(self, index)
+
     astype, copy, reshape = map(on_device, (np.ndarray.astype, np.ndarray.copy, np.ndarray.reshape))
-    max, min, sum = map(on_device, (np.max, np.min, np.sum))
+    max, min, sum, take = map(on_device, (np.ndarray.max, np.ndarray.min, np.ndarray.sum, np.ndarray.take))
     T = property(on_device(np.transpose))
 
 
 def _asarray(values, dtype=None):
-    return DeviceArray(
-        np.asarray(values._values, dtype) if isinstance(values, DeviceArray) else np.array(values, dtype)
-    )
+    if isinstance(values, DeviceArray):
+        return on_device(np.asarray)(values, dtype)
+    WORK["uploads"] += 1
+    return DeviceArray(np.array(values, dtype))
 
 
 FUNCTIONS = (
     "add",
+    "argsort",
+    "rint",
     "subtract",
     "ascontiguousarray",
     "einsum",

@@ -1,11 +1,10 @@
+import inspect
 import json
 import pkgutil
 import re
-from collections import defaultdict
 from importlib import import_module
 from importlib.util import find_spec
 
-import numba
 import numpy as np
 import pytest
 
@@ -14,7 +13,7 @@ from hpcgal.app import info
 from hpcgal.runtime.devices import CPU, gpu_names
 from hpcgal.runtime.kernels import Launcher
 from tests.runtime import small_runs
-from tests.runtime.stand_in import STAND_IN, unwrapped
+from tests.runtime.stand_in import CALLS, FUNCTIONS, RUNTIME, STAND_IN, DeviceArray, unwrapped
 
 needs_numba_cuda = pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs numba-cuda")
 needs_gpu = pytest.mark.skipif(not gpu_names(), reason="needs a GPU")
@@ -27,22 +26,6 @@ def launchers():
     found = {value.name for module in modules for value in vars(module).values() if isinstance(value, Launcher)}
     assert found
     return found
-
-
-@pytest.fixture
-def launches(monkeypatch):
-    """Makes the stand-in the GPU, with the CPU's loops as its kernels. Holds each kernel's argument types."""
-    seen, launch = defaultdict(set), Launcher._launch
-
-    def launch_on_cpu(launcher, device, count, *args):
-        if device is STAND_IN:
-            args = unwrapped(args)
-            seen[launcher.name].add(numba.typeof((count, *args)))
-        launch(launcher, CPU, count, *args)
-
-    monkeypatch.setattr(Launcher, "_launch", launch_on_cpu)
-    monkeypatch.setattr("hpcgal.app.job.choose_device", lambda name, ranks: STAND_IN if name == "gpu" else CPU)
-    return seen
 
 
 def run_probes(device):
@@ -88,6 +71,40 @@ def test_runs_keep_host_and_device_apart_and_use_the_probed_types(name, launches
     assert used == {kernel: launches[kernel] for kernel in used}
 
 
+def test_cupy_has_all_that_the_stand_in_offers_and_takes_its_calls(launches, tmp_path):
+    cupy = pytest.importorskip("cupy")
+    for name in ("everything", "disc"):
+        small_runs.run(name, tmp_path / name, "gpu")
+    run_probes(STAND_IN)
+    offered = {name for name in vars(DeviceArray) if not name.startswith("_")} | {"__int__", "__float__", "__abs__"}
+    for owner, names in ((cupy, vars(STAND_IN.xp)), (cupy.ndarray, offered), (cupy.cuda.runtime, vars(RUNTIME))):
+        assert [name for name in names if not hasattr(owner, name)] == []
+    assert hasattr(cupy.cuda.MemoryPool, "free_all_blocks")
+    assert {"argsort", "take", "sum", "zeros"} <= {name for name, _, _ in CALLS}
+    for name, positional, keywords in CALLS:
+        function = getattr(cupy if name in FUNCTIONS or not hasattr(cupy.ndarray, name) else cupy.ndarray, name)
+        if isinstance(function, cupy.ufunc):
+            assert (positional, set(keywords) - {"out"}) == (function.nin, set()), name
+        elif not name.startswith("__"):
+            inspect.signature(function).bind(*range(positional), **dict.fromkeys(keywords))
+
+
+def test_no_probe_reaches_outside_an_array(python, tmp_path):
+    """A plain process fills the cache first, and its kernels must not stand in for the checked ones."""
+    planted = """
+import numpy as np
+from hpcgal.m2m.observables.density import _find_rings
+from hpcgal.runtime.devices import CPU
+_find_rings(CPU, 5, np.zeros(5, np.int32), np.ones((7, 4), np.float32)[:6])
+"""
+    plain, checked = (python("-c", planted, NUMBA_BOUNDSCHECK=value, HPCGAL_CACHE=tmp_path) for value in (None, 1))
+    assert plain.returncode == 0, plain.stderr
+    assert "IndexError" in checked.stderr
+    probes = "from tests.runtime.test_gpu import CPU, run_probes; run_probes(CPU)"
+    done = python("-c", probes, NUMBA_BOUNDSCHECK=1)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.fixture(scope="module")
 def compilations(python, tmp_path_factory):
     """What two processes, one after the other, did with each kernel on a new cache."""
@@ -106,6 +123,12 @@ def test_every_kernel_compiles_to_single_precision_ptx(launchers, compilations):
         assert ".entry" in row["ptx"]
         if "_double_" not in name:
             assert re.findall(r".*\.f64.*", row["ptx"]) == [], name
+
+
+@needs_numba_cuda
+def test_kernels_that_share_sums_add_atomically(compilations):
+    for name in ("m2m_kernels_apply_forces", "m2m_observables_cells__visit_cells", "potentials_mesh__deposit"):
+        assert re.search(r"\b(atom|red)\.", compilations[0][f"hpcgal_{name}"]["ptx"]), name
 
 
 @needs_numba_cuda

@@ -6,11 +6,9 @@ import pytest
 
 import hpcgal
 from hpcgal.m2m import kernels
-from hpcgal.m2m.observables.base import Sample
 from hpcgal.m2m.observables.constraints import Constraints
 from hpcgal.m2m.observables.density import RINGS
-from hpcgal.m2m.plan import view_of
-from hpcgal.m2m.probe import probe_observables
+from hpcgal.m2m.probe import probe_batch, probe_observables
 from hpcgal.nbody.probe import COUNT, probe_particles
 from hpcgal.orbits.leapfrog import leapfrog
 from hpcgal.potentials.mesh import Axis, Mesh
@@ -32,15 +30,14 @@ def one_update(xv):
     field, count = make_field(CPU, MESH, remainder, 4e10, Halo(250, 15)), xv.shape[1]
     leapfrog(CPU, xv, np.full(count, 1e-3, f32), np.full(count, 3, np.int32), field, f32(-40))
     observables = {name: part for name, part in probe_observables().items() if name != "binned"}
-    constraints, weights, pushes = (
-        Constraints(observables, CPU, Ranks(), count),
-        *np.float32([[1], [0]]).repeat(count, 1),
-    )
-    sums, slopes = np.zeros(constraints.size, np.int64), (0.02 * np.sin(np.arange(constraints.size))).astype(f32)
+    constraints = Constraints(observables, CPU, Ranks(), count)
+    batch = probe_batch(CPU, xv, constraints.size + 2)
+    arrays = batch.arrays._replace(gradient=batch.arrays.gradient / 15)
+    arrays.weights[:] = 1
     constraints.moved(xv)
-    constraints.see(Sample(xv, weights, f32(2**40), pushes, view_of(np.array([25, 0, 0]), 8.5, 4e10)), slopes, sums)
-    kernels.apply_pushes(CPU, count, 2, weights, pushes, f32(1), f32(2**40))
-    return np.vstack([xv, evaluate(CPU, field, xv), weights]), sums
+    constraints.see_all(arrays, batch.table, range(1))
+    kernels.apply_forces(CPU, range(1), count, arrays, (constraints.size, constraints.size + 2), f32(2**40))
+    return np.vstack([xv, evaluate(CPU, field, xv), arrays.weights[0]]), arrays.sums[0, 0, :-2]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -83,8 +80,8 @@ from hpcgal.m2m.observables import density
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import world
 
-ranks, ranges = world(), np.ones((3, 4), np.float32)
-kernels.track_range(CPU, 4, np.float32([0, 1, 2, 3]), *ranges, np.float32(1))
+ranks, ranges = world(), np.ones((1, 3, 4), np.float32)
+kernels.track_range(CPU, range(1), 4, np.float32([[0, 1, 2, 3]]), ranges, np.float32([1]))
 found = ranks.gather([density.find_rings(CPU, np.ones((6, 4), np.float32)), ranges])
 launchers = density._find_rings, kernels.track_range
 compiled = {ranks.count(launcher._cpu.stats.cache_misses.total()) for launcher in launchers}
@@ -105,10 +102,10 @@ from hpcgal.m2m.plan import view_of
 from hpcgal.m2m.observables.sky import Grid
 from hpcgal.runtime.devices import CPU
 
-pixels = np.empty((2, 1), np.uint16)
-view = view_of(np.zeros(3), 8, 1)
-find_pixels(CPU, 1, *pixels, np.ones((6, 1), np.float32), view, Grid(*np.float32([-1, -1, 64, 64])))
-print(pixels[0, 0])
+pixels = np.empty((1, 2, 1), np.uint16)
+table = np.array([view_of(np.zeros(3), 8, 1)])
+find_pixels(CPU, range(1), 1, pixels, np.ones((6, 1), np.float32), table, Grid(*np.float32([-1, -1, 64, 64])))
+print(pixels[0, 0, 0])
 """
 
     def pixel():

@@ -1,4 +1,6 @@
 import gzip
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,7 @@ from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, TableSource, read_table
 from hpcgal.runtime import memory
 from hpcgal.runtime.ranks import Ranks
+from tests.runtime import stand_in
 
 
 @pytest.mark.parametrize(
@@ -32,3 +35,41 @@ def test_a_text_table_too_large_to_hold_is_refused_unread(tmp_path, monkeypatch,
     monkeypatch.setattr(memory, "allowed_bytes", lambda: memory.BYTES_PER_RANK + 100_000)
     with pytest.raises(InputError, match=r"stars\.csv: the run needs .* save it as FITS"):
         read_table(TableSource(tmp_path / "stars.csv"), {"v": Column()})
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "key"),
+    [
+        ("m2m", "bar", "particles.count"),
+        ("nbody", "grow_bar", "particles.count"),
+        ("survey", "survey", "mock.count"),
+        ("survey", "survey_tori", "mock.count"),
+        ("mixing", "mixing_2d", "--device gpu"),
+    ],
+)
+def test_a_run_that_the_card_cannot_hold_is_refused(method, name, key, launches, monkeypatch, tmp_path):
+    monkeypatch.setattr(stand_in.RUNTIME, "memGetInfo", lambda: (memory.CARD_BYTES_PER_RANK + 10**6, 10**11))
+    with pytest.raises(InputError, match=rf"{key}: the run needs about .* GB on a GPU where it may use 0\.3 GB"):
+        import_module(f"hpcgal.{method}").run(Path(__file__).parents[2] / f"inputs/{name}.toml", tmp_path, "gpu")
+
+
+def test_ranks_that_share_a_card_share_its_memory(python):
+    script = """
+from hpcgal.errors import InputError
+from hpcgal.runtime.memory import require_card_memory
+from hpcgal.runtime.ranks import world
+from tests.runtime.stand_in import RUNTIME, STAND_IN
+
+for card in (bytes([world().rank]), b"one"):
+    RUNTIME.getDeviceProperties = lambda number: {"uuid": card}
+    try:
+        verdict = require_card_memory(world(), STAND_IN, 50 * 10**9, "count")
+    except InputError as error:
+        verdict = error
+    if world().is_root:
+        print(verdict)
+"""
+    done = python("-c", script, ranks=2)
+    assert done.stdout.startswith("None\ncount: the run needs about 100.6 GB on a GPU where it may use 80.0 GB"), (
+        done.stderr
+    )

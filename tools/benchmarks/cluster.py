@@ -25,7 +25,6 @@ from hpcgal.m2m import orbits, weights
 from hpcgal.m2m.data import read_data
 from hpcgal.m2m.groups import Group
 from hpcgal.m2m.model import Models
-from hpcgal.m2m.observables import density
 from hpcgal.m2m.plan import Plan
 from hpcgal.nbody.gravity import Gravity
 from hpcgal.nbody.simulation import Simulation
@@ -132,12 +131,11 @@ def scaling() -> None:
         timing(Models, "update") as whole,
         timing(RotatingFrame, "advance") as moves,
         timing(JacobiWatch, "see") as watch,
-        timing(density, "find_rings") as rings,
-        timing(weights.WeightEvolution, "_pass") as passes,
+        timing(weights.WeightEvolution, "_observe") as passes,
         timing(Checkpoints, "after_step") as asking,
     ):
         repeat(lambda: models.update() or checkpoints.after_step("", job.ranks, 0, dict))
-    shared = {"orbits": np.median(moves), "observing, and changing weights": np.median(rings) + np.median(passes)}
+    shared = {"orbits": np.median(moves), "observing, and changing weights": np.median(passes)}
     rest = np.median(whole) - sum(shared.values()) - np.median(watch)
     repeated = {"watching the Jacobi integral": np.median(watch), "χ² and its gradient": rest}
     steps = models.state()["particles/steps"].values

@@ -5,34 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcgal.m2m.observables.batch import MODEL, Batch, Sample
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
-from hpcgal.runtime.single import f32
 
 IMAGES = 4  # a particle also stands for its image under a half turn, and for the mirror images of both in the plane
 LIGHT_STEPS = 2.0**50  # fixed-point steps in the total light
 FAINTEST = 0.05  # images in a cell, on average; fewer give no usable velocities
-
-
-class View(NamedTuple):
-    """How a model is turned and scaled before it is observed."""
-
-    cos: f32  # of the bar angle
-    sin: f32
-    sun: f32  # the Sun's distance, in the model's own lengths
-    size: f32  # factor on lengths
-    speed: f32  # factor on velocities
-    mass: f32  # of all stars, in solar masses
-
-
-class Sample(NamedTuple):
-    """This rank's particles in one model, with the bar along x."""
-
-    xv: Array
-    weights: Array
-    steps_per_weight: f32  # of the fixed-point sums
-    pushes: Array  # −Δ ln w, to which each observable adds
-    viewing: View
 
 
 class Comparison(NamedTuple):
@@ -61,9 +40,15 @@ class Observable(ABC):
     def moved(self, xv: Array) -> None:  # noqa: B027
         """Called once after each move of the particles, for work that all models share."""
 
-    @abstractmethod
     def see(self, sample: Sample, slopes: Array) -> Array:
-        """The sums, as 64-bit integers. Also adds Σ slope × ∂sum/∂weight to each particle's push."""
+        """One model's sums, as 64-bit integers. Also adds Σ slope × ∂sum/∂weight to each particle's push."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method see(sample, slopes)")
+
+    def see_all(self, batch: Batch) -> None:
+        """The same for all of a batch's models, into its sums. Replace this, not `see`, to launch only once."""
+        arrays, own = batch.arrays, slice(*batch.span)
+        for row in batch.rows:
+            arrays.sums[0, row, own] = self.see(batch.sample(row), arrays.gradient[int(batch.table[row, MODEL]), own])
 
     @abstractmethod
     def compare(self, sums: np.ndarray, strengths: np.ndarray) -> Comparison:

@@ -1,7 +1,6 @@
 """An observable that sorts stars into bins. Users subclass `Binned`; see docs/m2m_data.md."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,13 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcgal.errors import InputError
-from hpcgal.m2m.observables.base import IMAGES, Comparison, Observable, Sample
+from hpcgal.m2m.observables.base import IMAGES, Comparison, Observable
+from hpcgal.m2m.observables.batch import Arrays, Batch, Sample, pick_model
 from hpcgal.runtime.devices import Array, Device
-from hpcgal.runtime.kernels import ScatterAdd
+from hpcgal.runtime.kernels import each_row, scalar
 from hpcgal.runtime.single import f32
+from hpcgal.runtime.sums import add_to
 
 MASS_UNIT = 1e11
 LARGEST = f32(50)  # quantity over `typical`; the fixed-point sums of squares have room for this much
+MIRRORS = ((1, 1), (1, -1), (-1, 1), (-1, -1))  # each image's signs, in the plane and in height
 STATISTICS = ("light", "mass", "mean", "dispersion")
 
 
@@ -102,24 +104,26 @@ class Binned(Observable):
     def quantity(self, stars: Stars) -> Array:
         raise InputError(f"{self.kinds[0]}: a {self.statistic} needs a method quantity(stars)")
 
-    def sightings(self, sample: Sample) -> Iterator[tuple[Array, Array, float]]:
-        """Bins, quantities, and the part of each particle that they stand for."""
-        for side, height in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
-            stars = Stars(self.device, sample, side, height)
-            bins = self.device.put(self.locate(stars))
-            bins = self.device.put(bins // 1 if bins.dtype.kind == "f" else bins, np.int32)  # or −0.5 would be in bin 0
-            values = self.device.put(self.quantity(stars) / self.typical, f32) if self._width > 1 else sample.weights
-            if not bins.shape == values.shape == sample.weights.shape:
-                raise InputError(f"{self.kinds[0]}: locate and quantity must give one number for each star")
-            yield bins, values, 1 / IMAGES
+    def see_all(self, batch: Batch) -> None:
+        """`locate` and `quantity` take one image of one model at a time."""
+        for row in batch.rows:
+            sample = batch.sample(row)
+            for side, height in MIRRORS:
+                stars = Stars(self.device, sample, side, height)
+                bins = self.device.put(self.locate(stars))
+                bins = self.device.put(bins // 1 if bins.dtype.kind == "f" else bins, np.int32)  # or −0.5 is in bin 0
+                values = sample.weights
+                if self._width > 1:
+                    values = self.device.put(self.quantity(stars) / self.typical, f32)
+                if not bins.shape == values.shape == sample.weights.shape:
+                    raise InputError(f"{self.kinds[0]}: locate and quantity must give one number for each star")
+                self._add_up(batch.alone(row), bins[None], 1 / IMAGES, values[None])
 
-    def see(self, sample: Sample, slopes: Array) -> Array:
-        gain = sample.viewing.mass / MASS_UNIT if self.statistic == "mass" else 1
-        layout = np.uint32(len(self.value)), np.uint32(self._width)
-        return sum(
-            _tally(self.device, len(bins), self.size, sample, slopes, bins, values, *layout, f32(gain * part))
-            for bins, values, part in self.sightings(sample)
-        )
+    def _add_up(self, batch: Batch, bins: Array, part: float, values: Array = None) -> None:
+        """`bins` and `values` have a row for each model, or one for all. They stand for this `part` of a particle."""
+        layout = np.uint32(len(self.value)), np.uint32(self._width), self.statistic == "mass", f32(part)
+        values = batch.arrays.weights if values is None else values  # only a mean or a dispersion uses them
+        _tally(self.device, batch.rows, batch.count, batch.arrays, batch.span, bins, values, layout)
 
     def compare(self, sums: np.ndarray, strengths: np.ndarray) -> Comparison:
         gradient, light = np.zeros_like(sums), sums[:, :: self._width]
@@ -148,20 +152,27 @@ class Binned(Observable):
         return {"value": self.value, "error": self.error, "model": model}
 
 
-@ScatterAdd
+@scalar
+def _pick_bins(row: int, thread: int, arrays: Arrays, span: tuple, bins: Array, values: Array, layout: tuple) -> tuple:
+    sums, sample, gradient = pick_model(row, thread, arrays, span)
+    count, width, by_mass, part = layout
+    gain = sample.viewing.mass / f32(MASS_UNIT) * part if by_mass else part
+    return sums, sample, gradient, bins[row % len(bins)], values[row % len(values)], count, width, gain
+
+
+@each_row(_pick_bins)
 def _tally(
-    i: int, add: Any, sums: Array, sample: Sample, slopes: Array, bins: Array, values: Array, count: Any, width: Any,
-    gain: f32,
-) -> None:  # fmt: skip
+    i: int, sums: Array, sample: Sample, gradient: Array, bins: Array, values: Array, count: Any, width: Any, gain: f32
+) -> None:
     if np.uint32(bins[i]) >= count or values[i] != values[i]:
         return
     at, light = np.uint64(np.uint32(bins[i]) * width), sample.weights[i] * (sample.steps_per_weight * gain)
-    add(sums, at, np.int64(light))
-    push = slopes[at]
+    add_to(sums, at, np.int64(light))
+    force = gradient[at]
     if width > 1:
         value = min(max(values[i], -LARGEST), LARGEST)
         second, third = at + np.uint64(1), at + np.uint64(2)
-        add(sums, second, np.int64(light * value))
-        add(sums, third, np.int64(light * value * value))
-        push += value * (slopes[second] + value * slopes[third])
-    sample.pushes[i] += gain * push
+        add_to(sums, second, np.int64(light * value))
+        add_to(sums, third, np.int64(light * value * value))
+        force += value * (gradient[second] + value * gradient[third])
+    sample.pushes[i] += gain * force

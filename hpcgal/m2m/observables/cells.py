@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcgal.m2m.fields import SHELL_WIDTH, SHELLS
-from hpcgal.m2m.observables.base import Sample, View
+from hpcgal.m2m.observables.batch import Arrays, Batch, Sample, View, pick_model, view_in
 from hpcgal.m2m.observables.sky import Grid, Sky, look, map_sky, pixel_of, to_galactic
 from hpcgal.runtime.devices import Array, Device
-from hpcgal.runtime.kernels import Map, ScatterAdd, scalar
+from hpcgal.runtime.kernels import each_row, scalar
 from hpcgal.runtime.single import ONE, f32
+from hpcgal.runtime.sums import add_to
 from hpcgal.units import KMS_PER_KPC_MASYR
 
 SPEED_UNIT, LEVER = 256.0, 8.0  # km/s and kpc; they keep the sums of a cell alike in size
@@ -42,15 +43,20 @@ class Cells:
         self._device = device
         self._grid, self._sky = map_sky(device, self._bounds, self.first, self._moving)
 
-    def see(self, sample: Sample, slopes: Array) -> Array:
-        device, count = self._device, len(sample.weights)
-        direct, turned = device.xp.empty((2, count), np.uint16)
-        find_pixels(device, count, direct, turned, sample.xv, sample.viewing, self._grid)
-        size = self.count * self.width
-        return _visit_cells(device, count, size, sample, slopes, direct, turned, self._sky, self._observer)
+    def see_all(self, batch: Batch) -> None:
+        device, arrays, rows, count = self._device, batch.arrays, batch.rows, batch.count
+        pixels = device.xp.empty((len(rows), 2, count), np.uint16)
+        find_pixels(device, rows, count, pixels, arrays.xv, arrays.table, self._grid)
+        _visit_cells(device, rows, count, arrays, batch.span, pixels, self._sky, self._observer)
 
 
-@Map
+@scalar
+def _pick_view(row: int, thread: int, pixels: Array, xv: Array, table: Array, grid: Grid) -> tuple:
+    own = row % len(pixels)
+    return pixels[own, 0], pixels[own, 1], xv, view_in(table, row), grid
+
+
+@each_row(_pick_view)
 def find_pixels(i: int, direct: Array, turned: Array, xv: Array, view: View, grid: Grid) -> None:
     x, y = to_galactic(xv[0, i], xv[1, i], view)
     direct[i] = pixel_of(view.sun + x, y, xv[2, i], grid)
@@ -58,14 +64,14 @@ def find_pixels(i: int, direct: Array, turned: Array, xv: Array, view: View, gri
 
 
 @scalar
-def _tally(add: Any, sums: Array, slopes: Array, at: int, light: f32, value: f32) -> f32:
-    add(sums, at, np.int64(light * value))
-    return slopes[np.uint64(at)] * value
+def _tally(sums: Array, gradient: Array, at: int, light: f32, value: f32) -> f32:
+    add_to(sums, at, np.int64(light * value))
+    return gradient[np.uint64(at)] * value
 
 
 @scalar
 def _visit_image(
-    i: int, add: Any, sums: Array, sample: Sample, slopes: Array, sky: Sky, sun: Observer, pixel: int, side: f32
+    i: int, sums: Array, sample: Sample, gradient: Array, sky: Sky, sun: Observer, pixel: int, side: f32
 ) -> None:
     xv, view = sample.xv, sample.viewing
     x, y = to_galactic(side * xv[0, i], side * xv[1, i], view)
@@ -73,7 +79,7 @@ def _visit_image(
     x, z, vz = x + view.sun, xv[2, i], view.speed * xv[5, i]
     across, up, distance = look(x, y, z)
     v = (x * vx + y * vy + z * vz) / (distance * f32(SPEED_UNIT))
-    light, push = sample.weights[i] * sample.steps_per_weight, f32(0)
+    light, force = sample.weights[i] * sample.steps_per_weight, f32(0)
     for entry in range(sky.starts[pixel], sky.starts[pixel + 1]):
         if (
             (sky.boxes[entry, 0] <= across)
@@ -83,8 +89,8 @@ def _visit_image(
         ):
             shell = np.int32(min(distance * view.size * f32(1 / SHELL_WIDTH), f32(sky.cells[entry, 1])))
             at = sun.width * (sky.cells[entry, 0] + shell)
-            push += _tally(add, sums, slopes, at, light, ONE)
-            push += _tally(add, sums, slopes, at + 1, light, v) + _tally(add, sums, slopes, at + 2, light, v * v)
+            force += _tally(sums, gradient, at, light, ONE)
+            force += _tally(sums, gradient, at + 1, light, v) + _tally(sums, gradient, at + 2, light, v * v)
             if sun.width > 3:
                 mirror, moving = f32(sky.cells[entry, 2]), f32(sky.cells[entry, 3])
                 ux, uy, uz = vx - moving * sun.u, vy - moving * sun.v, vz - mirror * moving * sun.w
@@ -92,20 +98,27 @@ def _visit_image(
                 unit = f32(LEVER / SPEED_UNIT) / (f32(math.sqrt(flat)) * max(distance * view.size, NEAREST))
                 p = (x * uy - y * ux) * unit
                 q = (uz * flat - z * (x * ux + y * uy)) * (mirror * unit / distance)
-                push += _tally(add, sums, slopes, at + 3, light, p) + _tally(add, sums, slopes, at + 4, light, p * p)
-                push += _tally(add, sums, slopes, at + 5, light, q) + _tally(add, sums, slopes, at + 6, light, q * q)
+                force += _tally(sums, gradient, at + 3, light, p) + _tally(sums, gradient, at + 4, light, p * p)
+                force += _tally(sums, gradient, at + 5, light, q) + _tally(sums, gradient, at + 6, light, q * q)
                 if sun.width > 7:
-                    push += _tally(add, sums, slopes, at + 7, light, v * p)
-                    push += _tally(add, sums, slopes, at + 8, light, v * q)
-                    push += _tally(add, sums, slopes, at + 9, light, p * q)
-    sample.pushes[i] += push
+                    force += _tally(sums, gradient, at + 7, light, v * p)
+                    force += _tally(sums, gradient, at + 8, light, v * q)
+                    force += _tally(sums, gradient, at + 9, light, p * q)
+    sample.pushes[i] += force
 
 
-@ScatterAdd
+@scalar
+def _pick_cells(row: int, thread: int, arrays: Arrays, span: tuple, pixels: Array, sky: Sky, sun: Observer) -> tuple:
+    sums, sample, gradient = pick_model(row, thread, arrays, span)
+    own = row % len(pixels)
+    return sums, sample, gradient, pixels[own, 0], pixels[own, 1], sky, sun
+
+
+@each_row(_pick_cells)
 def _visit_cells(
-    i: int, add: Any, sums: Array, sample: Sample, slopes: Array, direct: Array, turned: Array, sky: Sky, sun: Observer
+    i: int, sums: Array, sample: Sample, gradient: Array, direct: Array, turned: Array, sky: Sky, sun: Observer
 ) -> None:
     if sky.starts[direct[i]] != sky.starts[direct[i] + 1]:
-        _visit_image(i, add, sums, sample, slopes, sky, sun, direct[i], ONE)
+        _visit_image(i, sums, sample, gradient, sky, sun, direct[i], ONE)
     if sky.starts[turned[i]] != sky.starts[turned[i] + 1]:
-        _visit_image(i, add, sums, sample, slopes, sky, sun, turned[i], -ONE)
+        _visit_image(i, sums, sample, gradient, sky, sun, turned[i], -ONE)

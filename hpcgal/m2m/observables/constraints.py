@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from hpcgal.m2m.fields import LINE_OF_SIGHT
-from hpcgal.m2m.observables.base import Comparison, Observable, Sample
+from hpcgal.m2m.observables.base import Comparison, Observable
+from hpcgal.m2m.observables.batch import Arrays, Batch
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
 
@@ -38,9 +39,9 @@ class Constraints:
         for part in self.parts.values():
             part.moved(xv)
 
-    def see(self, sample: Sample, slopes: Array, sums: Array) -> None:
+    def see_all(self, arrays: Arrays, table: np.ndarray, rows: range) -> None:
         for name, own in self._sums.items():
-            sums[own] = self.parts[name].see(sample, slopes[own])
+            self.parts[name].see_all(Batch(arrays, table, rows, (own.start, own.stop)))
 
     def compare(self, sums: np.ndarray, use: np.ndarray) -> Comparison:
         """`use` has each model's factor on each group of data."""

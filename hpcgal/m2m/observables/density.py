@@ -4,12 +4,11 @@ That target is a prior, not a measurement: it holds the model near its start.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.m2m.observables.base import Sample
+from hpcgal.m2m.observables.batch import Batch
 from hpcgal.m2m.observables.binned import Binned, Stars
 from hpcgal.nbody.starting import StartingBar
 from hpcgal.runtime.devices import Array, Device
@@ -55,8 +54,8 @@ class Rings(Binned):
     def locate(self, stars: Stars | None = None) -> Array:
         return self._rings
 
-    def sightings(self, sample: Sample) -> Iterator[tuple[Array, Array, float]]:
-        yield self.locate(), sample.weights, 1
+    def see_all(self, batch: Batch) -> None:
+        self._add_up(batch, self.locate()[None], 1)
 
 
 def find_rings(device: Device, xv: Array) -> Array:

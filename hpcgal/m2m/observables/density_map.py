@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgal.m2m.density_table import DensityMap
-from hpcgal.m2m.observables.binned import Binned, Stars
+from hpcgal.m2m.observables.base import IMAGES
+from hpcgal.m2m.observables.batch import STEPS, Batch, View
+from hpcgal.m2m.observables.binned import MIRRORS, Binned, Stars
 from hpcgal.runtime.devices import Array
-from hpcgal.runtime.kernels import Map
+from hpcgal.runtime.kernels import each_row, scalar
 from hpcgal.runtime.single import ZERO, f32
 
 
@@ -27,13 +29,19 @@ class MappedDensity(Binned):
         super().__init__("density_map", "mass", given.density * self._volume, given.error * self._volume, strength)
 
     def locate(self, stars: Stars) -> Array:
-        given, sample = self._given, stars.sample
-        per_kpc = sample.viewing.size * np.array([stars.side, stars.side, stars.height]) / given.spacing
-        parts = per_kpc, given.first / given.spacing - 0.5, given.density.shape
-        cells = stars.xp.empty(len(sample.weights), np.int32)
-        _find_cells(
-            self.device, len(cells), cells, sample.xv, Lattice(*((f32(a), f32(b), f32(c)) for a, b, c in parts))
-        )
+        per_kpc = self.device.put([stars.sample.viewing.size / self._given.spacing], f32)
+        return self._cells(stars.sample.xv, range(1), per_kpc, stars.side, stars.height)[0]
+
+    def see_all(self, batch: Batch) -> None:
+        sizes = View(*batch.table.T[:STEPS]).size
+        per_kpc = self.device.put(np.divide.outer(sizes, self._given.spacing), f32)
+        for side, height in MIRRORS:
+            self._add_up(batch, self._cells(batch.arrays.xv, batch.rows, per_kpc, f32(side), f32(height)), 1 / IMAGES)
+
+    def _cells(self, xv: Array, rows: range, per_kpc: Array, side: f32, height: f32) -> Array:
+        given, cells = self._given, self.device.xp.empty((len(rows), xv.shape[1]), np.int32)
+        offset, shape = (tuple(map(f32, part)) for part in (given.first / given.spacing - 0.5, given.density.shape))
+        _find_cells(self.device, rows, xv.shape[1], cells, xv, per_kpc, side, height, offset, shape)
         return cells
 
     def arrays(self, model: np.ndarray) -> dict[str, np.ndarray]:
@@ -42,7 +50,15 @@ class MappedDensity(Binned):
         return axes | {"value": given.density, "error": given.error, "model": model.reshape(shape) / self._volume}
 
 
-@Map
+@scalar
+def _pick_lattice(
+    row: int, thread: int, cells: Array, xv: Array, per_kpc: Array, side: f32, height: f32, offset: tuple, shape: tuple
+) -> tuple:
+    mirrored = side * per_kpc[row, 0], side * per_kpc[row, 1], height * per_kpc[row, 2]
+    return cells[row % len(cells)], xv, Lattice(mirrored, offset, shape)
+
+
+@each_row(_pick_lattice)
 def _find_cells(i: int, cells: Array, xv: Array, lattice: Lattice) -> None:
     cell, inside = ZERO, True
     for axis in range(3):

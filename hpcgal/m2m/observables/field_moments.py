@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from hpcgal.m2m.fields import Fields
-from hpcgal.m2m.observables.base import IMAGES, Comparison, Observable, Sample
+from hpcgal.m2m.observables.base import IMAGES, Comparison, Observable
+from hpcgal.m2m.observables.batch import Batch
 from hpcgal.m2m.observables.cells import MOTION_UNIT, SPEED_UNIT, Cells
-from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.devices import Device
 from hpcgal.runtime.ranks import Ranks
 
 LEAST_COVERAGE = 0.5  # of a field's stars, that must lie at distances which the model reaches
@@ -52,8 +53,8 @@ class FieldMoments(Observable):
         super().start(device, ranks, count)
         self._cells.start(device)
 
-    def see(self, sample: Sample, slopes: Array) -> Array:
-        return self._cells.see(sample, slopes)
+    def see_all(self, batch: Batch) -> None:
+        self._cells.see_all(batch)
 
     def compare(self, sums: np.ndarray, strengths: np.ndarray) -> Comparison:
         models, width, fields = len(sums), self._cells.width, self.fields

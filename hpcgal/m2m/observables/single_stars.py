@@ -11,10 +11,11 @@ import numpy as np
 
 from hpcgal.m2m.catalogue import Catalogue
 from hpcgal.m2m.fields import SHELL_WIDTH, SHELLS
-from hpcgal.m2m.observables.base import FAINTEST, Comparison, Observable, Sample
+from hpcgal.m2m.observables.base import FAINTEST, Comparison, Observable
+from hpcgal.m2m.observables.batch import Batch
 from hpcgal.m2m.observables.cells import LEVER, MOTION_UNIT, SPEED_UNIT, Cells
 from hpcgal.m2m.observables.star_likelihood import STEPS, WIDTH, StarTable, cut_into_runs, describe_runs, weigh
-from hpcgal.runtime.devices import Array, Device
+from hpcgal.runtime.devices import Device
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.runtime.single import f32
 
@@ -81,12 +82,10 @@ class SingleStars(Observable):
         rows = np.column_stack([self._value[mine], self._known[mine], error**2, covariance, self._log_outlier[mine]])
         described = describe_runs([stars.box[run[0]] for run in runs], list(map(len, runs)), shells)
         put = device.put
-        return StarTable(
-            put(rows.T, f32), put(shells, f32), put(described, np.int32), device.xp.empty((2, len(mine)), f32)
-        )
+        return StarTable(put(rows.T, f32), put(shells, f32), put(described, np.int32))
 
-    def see(self, sample: Sample, slopes: Array) -> Array:
-        return self._cells.see(sample, slopes)
+    def see_all(self, batch: Batch) -> None:
+        self._cells.see_all(batch)
 
     def compare(self, sums: np.ndarray, strengths: np.ndarray) -> Comparison:
         device, boxes, models = self.device, len(self.groups), len(sums)
@@ -101,9 +100,7 @@ class SingleStars(Observable):
         covariance = moments[..., SQUARES] - mean[..., PAIRS[0]] * mean[..., PAIRS[1]]
         abundance = light / light.max(axis=1, keepdims=True) if self.stars.by_light else np.ones_like(light)
         tables = device.put(np.concatenate([abundance, mean, covariance], axis=-1), f32)
-        count, size = len(self._table.runs), self.size + boxes
-        found = device.xp.stack([weigh(device, count, size, self._table, table) for table in tables])
-        found = self.ranks.sum(device.get(found)) / STEPS
+        found = self.ranks.sum(weigh(device, self._table, tables)) / STEPS
         chi2 = np.where(visited, -2 * found[:, self.size :] - self._level, np.nan)
 
         # The kernel gives the slopes of ln L with respect to each cell's ln abundance, mean and covariance.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.m2m.observables.base import View
+from hpcgal.m2m.observables.batch import View
 from hpcgal.observations.frames import signed_longitude
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.kernels import scalar

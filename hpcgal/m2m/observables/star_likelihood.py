@@ -4,15 +4,16 @@ An item of the kernel is a run of stars in one box, at like distances. Its loops
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hpcgal.m2m.fields import SHELLS
-from hpcgal.runtime.devices import Array
+from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.elementary import exp, log
-from hpcgal.runtime.kernels import ScatterAdd, scalar
+from hpcgal.runtime.kernels import each_row, scalar
 from hpcgal.runtime.single import HALF, ONE, ZERO, f32
+from hpcgal.runtime.sums import add_to, collect, new_sums, own_copy
 
 WIDTH = 10  # of a cell: its abundance, three means and six covariances
 STEPS = 2.0**26  # fixed-point steps in one star's part of a sum
@@ -28,7 +29,6 @@ class StarTable(NamedTuple):
     rows: Array
     shells: Array  # (SHELLS, n): the weight of each distance
     runs: Array  # each has a box, a range of stars, and the range of shells in which they have weight
-    mixed: Array  # (2, n): room for each star's weight of all shells, and its likelihood in them
 
 
 def cut_into_runs(box: np.ndarray, distance: np.ndarray) -> list[np.ndarray]:
@@ -75,12 +75,12 @@ def _cell(cells: Array, number: int) -> tuple:
 
 
 @scalar
-def _slopes(stars: StarTable, first: np.uint64, end: np.uint64, shell: int, cell: tuple) -> tuple:
+def _slopes(stars: StarTable, mixed: Array, first: np.uint64, end: np.uint64, shell: int, cell: tuple) -> tuple:
     """Of a run's ln L, with respect to the cell's ln abundance, means and covariances."""
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = np.int64(0)
     for i in range(first, end):
         ratio, g0, g1, g2, i00, i11, i22, i01, i02, i12 = _gaussian(i, stars.rows, cell)
-        mix, total = stars.mixed[0, i], stars.mixed[1, i]
+        mix, total = mixed[0, i], mixed[1, i]
         share = stars.shells[shell, i] * cell[0] * f32(STEPS) / (total + mix)
         here = share * ratio
         s0 += np.int64(here - share * (total / mix))
@@ -94,11 +94,25 @@ def _slopes(stars: StarTable, first: np.uint64, end: np.uint64, shell: int, cell
     return s0, s1, s2, s3, s4, s5, s6, s7, s8, s9
 
 
-@ScatterAdd
-def weigh(run: int, add: Any, sums: Array, stars: StarTable, cells: Array) -> None:
-    """The sums are each cell's slopes, and then each box's ln L."""
+def weigh(device: Device, stars: StarTable, cells: Array) -> np.ndarray:
+    """For each model's table of `cells`: the gradient for each cell, and then each box's ln L."""
+    models, count, _ = cells.shape
+    sums = new_sums(device, models, WIDTH * count + count // SHELLS)
+    mixed = device.xp.empty((models if device.is_gpu else 1, 2, stars.rows.shape[1]), f32)
+    _weigh_run(device, range(models), len(stars.runs), sums, stars, mixed, cells)
+    return collect(device, sums)
+
+
+@scalar
+def _pick_cells(model: int, thread: int, sums: Array, stars: StarTable, mixed: Array, cells: Array) -> tuple:
+    return sums[own_copy(sums, thread), model], stars, mixed[model % len(mixed)], cells[model]
+
+
+@each_row(_pick_cells)
+def _weigh_run(run: int, sums: Array, stars: StarTable, mixed: Array, cells: Array) -> None:
+    """`mixed` is room for each star's weight of all shells, and its likelihood in them."""
     box, first, end = stars.runs[run, 0], np.uint64(stars.runs[run, 1]), np.uint64(stars.runs[run, 2])
-    nearest, beyond, mixed = stars.runs[run, 3], stars.runs[run, 4], stars.mixed
+    nearest, beyond = stars.runs[run, 3], stars.runs[run, 4]
     for i in range(first, end):
         mixed[0, i] = mixed[1, i] = ZERO
     for shell in range(nearest, beyond):
@@ -110,8 +124,8 @@ def weigh(run: int, add: Any, sums: Array, stars: StarTable, cells: Array) -> No
     log_likelihood = np.int64(0)
     for i in range(first, end):
         log_likelihood += np.int64((log(ONE + mixed[1, i] / mixed[0, i]) + stars.rows[LOG_OUTLIER, i]) * f32(STEPS))
-    add(sums, WIDTH * len(cells) + box, log_likelihood)
+    add_to(sums, WIDTH * len(cells) + box, log_likelihood)
     for shell in range(nearest, beyond):
-        slopes = _slopes(stars, first, end, shell, _cell(cells, box * SHELLS + shell))
+        slopes = _slopes(stars, mixed, first, end, shell, _cell(cells, box * SHELLS + shell))
         for column in range(WIDTH):
-            add(sums, WIDTH * (box * SHELLS + shell) + column, slopes[column])
+            add_to(sums, WIDTH * (box * SHELLS + shell) + column, slopes[column])
