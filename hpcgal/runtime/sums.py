@@ -8,6 +8,8 @@ from numba.extending import overload, register_jitable
 
 from hpcgal.runtime.devices import Array, Device
 
+type Integer = int | np.integer
+
 _SIMULATED_THREADS = threading.Lock()
 
 
@@ -27,15 +29,15 @@ def own_copy(sums: Array, thread: int) -> int:
     return thread % sums.shape[0]
 
 
-def add_to(sums: Array, index: int, value: int) -> None:
+def add_to(sums: Array, index: Integer, value: Integer) -> None:
     """Add within a kernel. This body is the CUDA simulator's; the CPU's follows, and `runtime.gpu` has the card's."""
     with _SIMULATED_THREADS:
         sums[index] += value
 
 
 @overload(add_to, target="cpu")
-def _add_on_cpu(sums: Array, index: int, value: int) -> Callable[..., None]:
-    def add(sums: Array, index: int, value: int) -> None:
+def _add_on_cpu(sums: Array, index: Integer, value: Integer) -> Callable[..., None]:
+    def add(sums: Array, index: Integer, value: Integer) -> None:
         sums[np.uint64(index)] += value
 
     return add

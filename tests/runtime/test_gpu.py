@@ -85,6 +85,11 @@ def test_cupy_has_all_that_the_stand_in_offers_and_takes_its_calls(launches, tmp
         function = getattr(cupy if name in FUNCTIONS or not hasattr(cupy.ndarray, name) else cupy.ndarray, name)
         if isinstance(function, cupy.ufunc):
             assert (positional, set(keywords) - {"out"}) == (function.nin, set()), name
+        elif inspect.ismethoddescriptor(function) and not name.startswith("__"):
+            # A compiled method gives its signature only in its docstring.
+            parameters = re.match(r"\S+\((.*)\)", function.__doc__)[1]
+            assert set(keywords) <= set(re.findall(r"(\w+)=", parameters)), name
+            assert "*" in parameters or positional <= len(parameters.split(",")), name
         elif not name.startswith("__"):
             inspect.signature(function).bind(*range(positional), **dict.fromkeys(keywords))
 

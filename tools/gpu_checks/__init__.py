@@ -1,0 +1,1 @@
+"""The steps of `tools/gpu_report`, and what runs them."""
