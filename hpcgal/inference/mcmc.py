@@ -8,11 +8,11 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 BLOCK = 200  # steps
-LENGTHS = 50  # autocorrelation times in a converged chain, as emcee advises
-WORST_R_HAT = 1.05
+MIN_AUTOCORRELATION_TIMES = 50  # autocorrelation times in a converged chain, as emcee advises
+MAX_R_HAT = 1.05
 BURN_IN = 0.25  # of the steps
-FREEDOM = 5  # of the Student distribution that proposes independent jumps
-CLUSTERS, SAMPLES_PER_AXIS, MOST_FITTED = 12, 80, 8000
+STUDENT_DOF = 5  # of the Student distribution that proposes independent jumps
+CLUSTERS, SAMPLES_PER_AXIS, MAX_FITTED = 12, 80, 8000
 
 LnPosterior = Callable[[np.ndarray], np.ndarray]
 
@@ -25,10 +25,10 @@ class Chain:
     """
 
     def __init__(
-        self, ln_posterior: LnPosterior, start: np.ndarray, seed: int, name: str, effective: int, most_steps: int
+        self, ln_posterior: LnPosterior, start: np.ndarray, seed: int, name: str, min_effective: int, max_steps: int
     ) -> None:
         self._ln_posterior, self._key = ln_posterior, [seed, zlib.crc32(name.encode())]
-        self._effective, self._most_steps = effective, most_steps
+        self._min_effective, self._max_steps = min_effective, max_steps
         self.restore({"steps": start[None], "time": np.array(np.inf), "r_hat": np.array(np.inf)})
 
     def state(self) -> dict[str, np.ndarray]:
@@ -49,12 +49,14 @@ class Chain:
 
     @property
     def converged(self) -> bool:
-        long_enough = len(self._kept) >= LENGTHS * self.time and self.effective_samples >= self._effective
-        return long_enough and self.r_hat < WORST_R_HAT
+        long_enough = (
+            len(self._kept) >= MIN_AUTOCORRELATION_TIMES * self.time and self.effective_samples >= self._min_effective
+        )
+        return long_enough and self.r_hat < MAX_R_HAT
 
     @property
     def finished(self) -> bool:
-        return self.converged or self.length >= self._most_steps
+        return self.converged or self.length >= self._max_steps
 
     @property
     def samples(self) -> np.ndarray:
@@ -67,17 +69,17 @@ class Chain:
 
     def advance(self) -> None:
         """Take a block of steps, and check convergence. Blocks lengthen, so that the checks stay cheap."""
-        count = min(max(BLOCK, self.length // 4), self._most_steps - self.length)
+        count = min(max(BLOCK, self.length // 4), self._max_steps - self.length)
         random = np.random.RandomState(np.random.MT19937([*self._key, self.length]))
-        jump = _Jumps(np.concatenate(self._steps[len(self._steps) // 2 :]), random)
+        proposal = _IndependenceProposal(np.concatenate(self._steps[len(self._steps) // 2 :]), random)
         # Independent jumps cross what is known of the posterior at once; differential evolution finds the rest.
-        moves = [(emcee.moves.MHMove(jump), 0.75), (emcee.moves.DEMove(), 0.25)]
+        moves = [(emcee.moves.MHMove(proposal), 0.75), (emcee.moves.DEMove(), 0.25)]
         walkers, size = self._steps.shape[1:]
         sampler = _Sampler(walkers, size, self._ln_posterior, moves=moves)
         state = emcee.State(self._steps[-1], random_state=random.get_state())
         sampler.run_mcmc(state, count, skip_initial_state_check=True)
         self._steps = np.concatenate([self._steps, sampler.get_chain()])
-        self.time, self.r_hat = _mixing(self._kept)
+        self.time, self.r_hat = _time_and_r_hat(self._kept)
 
 
 class _Sampler(emcee.EnsembleSampler):
@@ -89,12 +91,12 @@ class _Sampler(emcee.EnsembleSampler):
         return values, None
 
 
-class _Jumps:
+class _IndependenceProposal:
     """Independent proposals: a Student distribution over all earlier samples, and one over each cluster of them,
     which together follow a curved ridge."""
 
     def __init__(self, samples: np.ndarray, random: np.random.RandomState) -> None:
-        samples = samples[:: 1 + len(samples) // MOST_FITTED]
+        samples = samples[:: 1 + len(samples) // MAX_FITTED]
         size, whole = samples.shape[1], np.atleast_2d(np.cov(samples.T))
         count = min(CLUSTERS, len(samples) // (SAMPLES_PER_AXIS * size))
         parts = [samples]
@@ -103,23 +105,25 @@ class _Jumps:
             labels = vq(scaled, kmeans(scaled, scaled[random.choice(len(scaled), count, replace=False)])[0])[0]
             parts += [samples[labels == label] for label in np.flatnonzero(np.bincount(labels) > 10 * size)]
         self._means = np.array([part.mean(axis=0) for part in parts])
-        self._roots = np.linalg.cholesky([np.cov(part.T) + 1e-4 * whole for part in parts])
-        self._whitening = np.linalg.inv(self._roots).mT
-        shares = np.array([len(samples) / 4, *map(len, parts[1:])])
-        self._shares = shares / shares.sum()
-        self._ln_heights = np.log(self._shares) - np.linalg.slogdet(self._roots)[1]
+        self._cholesky = np.linalg.cholesky([np.cov(part.T) + 1e-4 * whole for part in parts])
+        self._whitening = np.linalg.inv(self._cholesky).mT
+        weights = np.array([len(samples) / 4, *map(len, parts[1:])])
+        self._weights = weights / weights.sum()
+        self._ln_norms = np.log(self._weights) - np.linalg.slogdet(self._cholesky)[1]
 
     def __call__(self, here: np.ndarray, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
         """New places, and the log of the ratio of the proposal's densities at the old and the new."""
-        part = random.choice(len(self._shares), len(here), p=self._shares)
-        steps = random.standard_normal(here.shape) * np.sqrt(FREEDOM / random.chisquare(FREEDOM, (len(here), 1)))
-        new = self._means[part] + (self._roots[part] @ steps[..., None])[..., 0]
+        part = random.choice(len(self._weights), len(here), p=self._weights)
+        steps = random.standard_normal(here.shape) * np.sqrt(
+            STUDENT_DOF / random.chisquare(STUDENT_DOF, (len(here), 1))
+        )
+        new = self._means[part] + (self._cholesky[part] @ steps[..., None])[..., 0]
         squares = (((np.vstack([here, new]) - self._means[:, None]) @ self._whitening) ** 2).sum(axis=2)
-        terms = self._ln_heights[:, None] - (FREEDOM + here.shape[1]) / 2 * np.log1p(squares / FREEDOM)
+        terms = self._ln_norms[:, None] - (STUDENT_DOF + here.shape[1]) / 2 * np.log1p(squares / STUDENT_DOF)
         return new, np.subtract(*np.logaddexp.reduce(terms, axis=0).reshape(2, -1))
 
 
-def _mixing(steps: np.ndarray) -> tuple[float, float]:
+def _time_and_r_hat(steps: np.ndarray) -> tuple[float, float]:
     """The autocorrelation time and R-hat of the worst parameter."""
     half = len(steps) // 2
     halves = np.concatenate([steps[:half], steps[-half:]], axis=1)

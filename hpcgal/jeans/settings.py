@@ -1,10 +1,12 @@
 """The input file of `hpcgal.jeans`. See docs/jeans.md."""
 
+import math
 from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from hpcgal.app.observation_settings import SunSection
 from hpcgal.app.settings import (
     Count,
     Degrees,
@@ -20,8 +22,11 @@ from hpcgal.app.settings import (
     TableSection,
     in_unit,
 )
+from hpcgal.observations.sun import DISTANCE, HEIGHT
 
-MOST_POPULATIONS, MOST_BINS = 100, 500
+MAX_POPULATIONS, MAX_BINS = 100, 500
+MAX_SUN_VZ = 100  # km/s
+PAPER_SOLAR_MOTION = 10.0, 5.2, 7.2  # km/s, against the circular orbit: Zhang et al. (2013), section 3.2
 
 
 def _rising(limits: tuple[float, float]) -> tuple[float, float]:
@@ -30,7 +35,7 @@ def _rising(limits: tuple[float, float]) -> tuple[float, float]:
     return limits
 
 
-def _distinct(laws: list[Any]) -> list[Any]:
+def _distinct(laws: list[str]) -> list[str]:
     if len(set(laws)) < len(laws):
         raise ValueError("names a law twice")
     return laws
@@ -44,7 +49,7 @@ Height = Annotated[Kpc, Field(ge=0, le=10)]
 Law = Literal["kg89", "exponential", "erf", "general_1", "general_2"]
 
 
-class Mock(Section):
+class MockSection(Section):
     """Stars in exact equilibrium in the kg89 law, with the gas of [model] and the rotation curve of [rotation]."""
 
     count: Annotated[Count, Field(ge=100, le=10**8)] = Field(30_000, description="Stars that pass the cuts")
@@ -79,7 +84,7 @@ class Mock(Section):
         return self
 
 
-class Cuts(Section):
+class CutsSection(Section):
     """For a table of observables."""
 
     mag: Annotated[tuple[Magnitude, Magnitude], Rising] | None = Field(None, description="Range of dereddened mag")
@@ -88,15 +93,15 @@ class Cuts(Section):
     logg_min: Number | None = Field(None, description="A star of no higher logg is a giant, and is left out")
 
 
-class Box(Section):
+class AbundanceBoxSection(Section):
     feh: Annotated[tuple[Number, Number], Rising] = Field((-10, 10), description="Range of [Fe/H]")
     alpha: Annotated[tuple[Number, Number], Rising] = Field((-10, 10), description="Range of [α/Fe]")
 
-    def overlaps(self, other: "Box") -> bool:
+    def overlaps(self, other: "AbundanceBoxSection") -> bool:
         return all(a[0] < b[1] and b[0] < a[1] for a, b in ((self.feh, other.feh), (self.alpha, other.alpha)))
 
 
-class Distances(TableSection):
+class DistancesSection(TableSection):
     """`file` has the columns feh, abs_mag, and g_r or g_i or both. Without it, Ivezić et al. (2008) is used."""
 
     method: Literal["photometric", "parallax", "given"] | None = Field(
@@ -113,7 +118,7 @@ class PlatesSection(TableSection):
     radius: Annotated[Degrees, Field(gt=0, le=90)] = Field(1.49, description="Of plates with none in the table")
 
 
-class Volume(Section):
+class VolumeSection(Section):
     heights: Annotated[tuple[Height, Height], Rising] = Field((0.0, 3.0), description="The range of |z| that is fitted")
     radii: Annotated[tuple[Annotated[Kpc, NotNegative], Annotated[Kpc, Field(le=50)]], Rising] = Field(
         (7.0, 9.0), description="The range of Galactocentric R, for a table of observables"
@@ -124,34 +129,65 @@ class Volume(Section):
 
     @model_validator(mode="after")
     def _not_too_many_bins(self) -> Self:
-        if self.heights[1] - self.heights[0] > MOST_BINS * self.bin_width:
-            raise ValueError(f"bin_width: gives more than {MOST_BINS} bins; widen it, or narrow heights")
+        if self.heights[1] - self.heights[0] > MAX_BINS * self.bin_width:
+            raise ValueError(f"bin_width: gives more than {MAX_BINS} bins; widen it, or narrow heights")
         return self
 
 
-class Sun(Section):
-    distance: Annotated[Kpc, Field(ge=2, le=30)] = Field(8.0, description="From the Galactic centre")
-    height: Annotated[Kpc, Field(ge=-0.3, le=0.3)] | None = Field(
-        None, description="Added to every z; by default fitted, if there are stars on both sides"
+class JeansSunSection(SunSection):
+    """The stars' symmetry about the plane gives the Sun's height and vertical velocity, unless they are given."""
+
+    distance: Annotated[Kpc, Field(ge=2, le=30)] = Field(
+        default=DISTANCE, description=SunSection.model_fields["distance"].description
     )
-    vertical_velocity: Annotated[KmS, Field(ge=-100, le=100)] | None = Field(
-        None, description="Added to every vz; by default fitted"
+    height: Annotated[Kpc, Field(ge=-0.3, le=0.3)] = Field(
+        default=HEIGHT, description="Above the Galactic plane; added to every z. Fitted unless it is given"
+    )
+    vertical_velocity: Annotated[KmS, Field(ge=-MAX_SUN_VZ, le=MAX_SUN_VZ)] | None = Field(
+        default=None, description="The third component of `velocity` alone; added to every vz. Fitted unless given"
+    )
+    fit: Annotated[list[Literal["height", "vertical_velocity"]], OneOrMany] = Field(
+        default=["height", "vertical_velocity"], description="Which of these are fitted; by default, those not given"
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_not_given(cls, table: object) -> object:
+        """The settings that release 0.1 stored have a null for a fitted height."""
+        return {key: value for key, value in table.items() if value is not None} if isinstance(table, dict) else table
 
-class Rotation(Section):
-    speed: Annotated[KmS, Field(ge=0, le=1000)] = Field(220.0, description="Circular speed at the Sun")
+    @model_validator(mode="after")
+    def _choose_what_is_fitted(self) -> Self:
+        given, (u, v, w), vz = self.model_fields_set, self.velocity, self.vertical_velocity
+        if vz is not None and "velocity" in given and not math.isclose(vz, w):
+            raise ValueError(f"vertical_velocity = {vz:g} and the third component of velocity, {w:g}, conflict")
+        if abs(w) > MAX_SUN_VZ:
+            raise ValueError(f"velocity: its third component, the vertical one, must be within ±{MAX_SUN_VZ} km/s")
+        held = {"height": "height" in given, "vertical_velocity": vz is not None or "velocity" in given}
+        fit = sorted(set(self.fit)) if "fit" in given else [name for name in held if not held[name]]
+        # Stored settings have every key, so only a value other than the default shows that the user chose it.
+        for name, chosen in (("height", self.height != HEIGHT), ("vertical_velocity", vz is not None)):
+            if chosen and name in fit:
+                raise ValueError(f"{name} is given, but fit names it too; leave out one of them")
+        vars(self).update(fit=fit, velocity=(u, v, w if vz is None else vz))  # the section is frozen
+        return self
+
+
+class RotationSection(Section):
+    speed: Annotated[KmS, Field(ge=0, le=1000)] = Field(
+        220.0, description="Circular speed at the Sun, by which `slope` is multiplied"
+    )
     slope: Annotated[KmSKpc, Field(ge=-100, le=100)] = Field(0.0, description="Its derivative by R, for equation 7")
     slope_error: Annotated[KmSKpc, Field(ge=0, le=100)] = Field(0.0, description="Marginalised over")
 
 
-class Tilt(Section):
+class TiltSection(Section):
     include: bool = Field(True, description="Include the tilt term, if radial velocities vR are known")
     scale_length: Annotated[Kpc, Field(ge=0.1)] = Field(1.5, description="Over which ν⟨vR vz⟩ falls by e with R")
     scale_length_error: Annotated[Kpc, Positive] = Field(0.5, description="Marginalised over")
 
 
-class Model(Section):
+class ModelSection(Section):
     tracers: Literal["flexible", "exponential"] = Field("flexible", description="The paper's are exponential")
     laws: Annotated[list[Law], OneOrMany, Field(min_length=1), AfterValidator(_distinct)] = Field(
         ["kg89"], description="Force laws to fit and compare; the first gives the estimates"
@@ -163,7 +199,7 @@ class Model(Section):
     )
 
 
-class Priors(Section):
+class PriorsSection(Section):
     shape: Literal["jeffreys", "uniform"] = Field(
         "jeffreys", description="Within the ranges; a uniform prior favours thick, heavy discs, and so lowers ρ_DM"
     )
@@ -172,20 +208,20 @@ class Priors(Section):
     rho_dm: Annotated[tuple[Density, Density], Rising] = Field((0.0, 0.2), description="Range of ρ_DM")
 
 
-class Sampler(Section):
+class SamplerSection(Section):
     effective_samples: Annotated[Count, Field(ge=100, le=10**6)] = Field(2000, description="Wanted from each chain")
     most_steps: Annotated[Count, Field(ge=20, le=10**5)] = Field(10_000, description="After which a chain gives up")
     bootstrap: Annotated[Count, Field(ge=20, le=10**4)] = Field(200, description="Draws for the dispersions' errors")
 
 
-class Checks(Section):
+class ChecksSection(Section):
     north_south: bool = Field(True, description="Fit each side of the plane alone, and compare them")
     distance_error: Annotated[Number, Field(ge=0, le=0.5)] = Field(
         0.0, description="Repeat the analysis with all distances shorter and longer by this fraction"
     )
 
 
-class Published(Section):
+class PublishedSection(Section):
     """Other people's values, by name."""
 
     rho_dm: dict[str, tuple[Density, Annotated[Density, Positive], Annotated[Density, Positive]]] = Field(
@@ -200,22 +236,34 @@ class Settings(RunSettings):
     MAY_GROW = ("sampler.most_steps",)
 
     data: TableSection = TableSection()
-    mock: Mock = Mock()
-    cuts: Cuts = Cuts()
-    populations: Annotated[dict[str, Box], Field(max_length=MOST_POPULATIONS)] = Field(
+    mock: MockSection = MockSection()
+    cuts: CutsSection = CutsSection()
+    populations: Annotated[dict[str, AbundanceBoxSection], Field(max_length=MAX_POPULATIONS)] = Field(
         {}, description="Boxes in abundance, by name; without them, the table's population column is used"
     )
-    distances: Distances = Distances()
+    distances: DistancesSection = DistancesSection()
     plates: PlatesSection = PlatesSection()
-    volume: Volume = Volume()
-    sun: Sun = Sun()
-    rotation: Rotation = Rotation()
-    tilt: Tilt = Tilt()
-    model: Model = Model()
-    priors: Priors = Priors()
-    sampler: Sampler = Sampler()
-    checks: Checks = Checks()
-    published: Published = Published()
+    volume: VolumeSection = VolumeSection()
+    sun: JeansSunSection = JeansSunSection()
+    rotation: RotationSection = RotationSection()
+    tilt: TiltSection = TiltSection()
+    model: ModelSection = ModelSection()
+    priors: PriorsSection = PriorsSection()
+    sampler: SamplerSection = SamplerSection()
+    checks: ChecksSection = ChecksSection()
+    published: PublishedSection = PublishedSection()
+
+    @classmethod
+    def migrate(cls, physics: dict[str, Any]) -> dict[str, Any]:
+        """Release 0.1 recorded a null for what it fitted, and took the Sun's motion in the plane from the paper."""
+        if "sun.fit" in physics:
+            return physics
+        (u, v, w), height, vz = PAPER_SOLAR_MOTION, physics["sun.height"], physics["sun.vertical_velocity"]
+        return physics | {
+            "sun.height": HEIGHT if height is None else height,
+            "sun.velocity": [u, round(v + physics["rotation.speed"], 9), w if vz is None else vz],
+            "sun.fit": [name for name in ("height", "vertical_velocity") if physics[f"sun.{name}"] is None],
+        }
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

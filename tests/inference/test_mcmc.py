@@ -11,8 +11,8 @@ def skewed(rows):
     return np.where(x > 0, 2 * np.log(np.abs(x)) - x - 2 * (y - x) ** 2, -np.inf)
 
 
-def chain_of(ln_posterior, start, most_steps=5000):
-    return Chain(ln_posterior, start, seed=1, name="test", effective=3000, most_steps=most_steps)
+def chain_of(ln_posterior, start, max_steps=5000):
+    return Chain(ln_posterior, start, seed=1, name="test", min_effective=3000, max_steps=max_steps)
 
 
 def finish(chain):
@@ -43,11 +43,11 @@ def test_a_restored_chain_goes_on_exactly():
 
 
 @pytest.mark.parametrize("most_steps", [20, 600])
-def test_walkers_in_separate_peaks_have_not_converged(most_steps):
+def test_walkers_in_separate_peaks_have_not_converged(max_steps):
     def peaks(rows):
         return -0.5 * (np.abs(rows[:, 0]) - 1) ** 2 / 1e-8 - 0.5 * rows[:, 1] ** 2 / np.where(rows[:, 0] > 0, 1, 1e-8)
 
     start = near(0, 0) * 1e-3
     start[:, 0] += np.resize([1, -1], 64)
-    chain = finish(chain_of(peaks, start, most_steps))
-    assert (chain.length, chain.converged) == (most_steps, False)
+    chain = finish(chain_of(peaks, start, max_steps))
+    assert (chain.length, chain.converged) == (max_steps, False)

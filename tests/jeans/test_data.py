@@ -10,11 +10,11 @@ from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.io.tables import TableSource
 from hpcgal.jeans import Settings
-from hpcgal.jeans.analysis import analyse
-from hpcgal.jeans.data import read_catalogue, read_stars
-from hpcgal.jeans.mock import draw_plain
-from hpcgal.jeans.mock_survey import draw_survey
-from hpcgal.jeans.sample import Sample
+from hpcgal.jeans.data.mock import draw_plain
+from hpcgal.jeans.data.mock_survey import draw_survey
+from hpcgal.jeans.data.profiles import BinnedSample
+from hpcgal.jeans.data.reading import read_catalogue, read_stars
+from hpcgal.jeans.fitting.analysis import analyse
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
 from tests.jeans.common import QUICK, shipped
@@ -70,7 +70,7 @@ def test_heights_velocities_and_errors_match_astropy_on_perturbed_stars(read):
         pm_dec=-30 * units.mas / units.yr,
         radial_velocity=15 * units.km / units.s,
     ).galactic
-    place, velocity = star.cartesian.xyz.value - [8, 0, 0], star.velocity.d_xyz.value + np.array([10, 225.2, 0])
+    place, velocity = star.cartesian.xyz.value - [8.122, 0, 0], star.velocity.d_xyz.value + np.array([12.9, 245.6, 0])
     assert np.median(stars.z) == pytest.approx(place[2], rel=2e-3)
     assert np.median(stars.vz) == pytest.approx(velocity[2], abs=0.3)
     assert np.median(stars.vR) == pytest.approx(place[:2] @ velocity[:2] / np.hypot(*place[:2]), abs=0.4)
@@ -104,7 +104,7 @@ def test_cuts_boxes_and_plate_weights(read, survey):
 
 def test_the_surveys_densities_are_the_mocks_exponentials(read):
     catalogue, settings, job = read("jeans_segue", "mock.count=40000", "sun.height=0.0208")
-    profile = Sample(catalogue, settings, job.ranks, job.reporter).profile("both", "gaussian")
+    profile = BinnedSample(catalogue, settings, job.ranks, job.reporter).profile("both", "gaussian")
     for z, density, stars, h in zip(profile.height, profile.density, profile.stars, settings.mock.heights, strict=True):
         (slope, _), covariance = np.polyfit(z, np.log(density), 1, w=np.sqrt(stars), cov="unscaled")
         assert abs(slope + 1 / h) < 2.5 * np.sqrt(covariance[0, 0])
@@ -129,7 +129,7 @@ def test_faults_in_a_survey_are_named(read, survey, section, column, value, mess
 
 def test_observables_need_their_volume(read, survey):
     with pytest.raises(InputError, match=r"give plates\.file, or set volume\.complete"):
-        read("jeans_segue", data=survey["data"])
+        read("jeans_segue", "seed=2", data=survey["data"])
 
 
 def test_empty_bins_and_a_small_population_are_named_and_left_out(read, survey):
@@ -139,7 +139,7 @@ def test_empty_bins_and_a_small_population_are_named_and_left_out(read, survey):
     analysis, said = analyse(catalogue, settings, job), "\n".join(job.reporter.warnings)
     assert "population intermediate is left out: it has too few stars after the cuts" in said
     assert "population rich: the bins at |z| = " in said and "are empty" in said and "too thin" in said
-    assert [unknown.name for unknown in analysis.fits["kg89"].tracers.unknowns] == ["h_rich", "h_poor"]
+    assert [parameter.name for parameter in analysis.fits["kg89"].tracers.parameters] == ["h_rich", "h_poor"]
 
 
 @pytest.mark.parametrize(

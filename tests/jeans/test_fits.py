@@ -8,9 +8,8 @@ from astropy import units
 from astropy.table import Table, vstack
 
 import hpcgal
-from hpcgal.jeans import data_plots, plots
-from hpcgal.jeans.mock import draw_plain
-from hpcgal.jeans.models.laws import FORCE_PER_SURFACE
+from hpcgal.jeans.data.mock import draw_plain
+from hpcgal.jeans.model.force_laws import FORCE_PER_SURFACE
 from hpcgal.survey.settings import DiscSection
 from studies.jeans import analysed, disc_in_3d, force_found, mock_fits
 from tests.jeans.common import INPUTS, QUICK, pull, recovers, shipped
@@ -18,20 +17,9 @@ from tests.jeans.common import INPUTS, QUICK, pull, recovers, shipped
 HEADLINE = "surface_density_1kpc", "surface_density_stars", "z_h", "rho_dm"
 
 
-@pytest.fixture
-def fit(tmp_path, monkeypatch):
-    """Runs jeans.toml without figures, on its mock or on a table."""
-    for module in (plots, data_plots):
-        monkeypatch.setattr(module, "figures", lambda result: ())
-
-    def run(*keys, table=None):
-        folder = tmp_path / str(len(list(tmp_path.iterdir())))
-        if table is not None:
-            table.write(folder.with_suffix(".fits"))
-            keys += (f"data.file={folder}.fits",)
-        return hpcgal.jeans.run(shipped("jeans", *QUICK, *keys), folder)
-
-    return run
+def fit(*keys, table=None):
+    """Of jeans.toml, on its mock or on a table."""
+    return hpcgal.jeans.fit(table, shipped("jeans", *QUICK, *keys), quiet=True)
 
 
 def mock(*keys):
@@ -63,12 +51,17 @@ def test_the_default_model_is_right_for_any_tracers(kind, tmp_path):
     assert np.all(np.abs(np.mean(np.abs(pulls) < 1, axis=1) - 0.68) < 2.5 * np.sqrt(0.68 * 0.32 / 5))
 
 
-def test_the_papers_model_is_shown_to_fail_on_isothermal_tracers(fit):
+def test_the_papers_model_is_shown_to_fail_on_isothermal_tracers():
     flexible, papers = fit("checks.north_south=true"), fit("model.tracers=exponential")
     truth = flexible.diagnostics["truth"]
     assert all(recovers(flexible.estimates[name], truth[name]) for name in truth)
     assert flexible.diagnostics["warnings"] == []
-    assert not recovers(papers.estimates["rho_dm"], truth["rho_dm"])
+    samples = papers.arrays["samples/kg89/rho_dm"]
+    assert truth["rho_dm"] - samples.mean() > 2.5 * samples.std()
+    assert papers.diagnostics["poor_fit"] and not flexible.diagnostics["poor_fit"]
+    assert {estimate.low for estimate in papers.estimates.values()} == {None}
+    assert papers.diagnostics["laws"]["kg89"]["rho_dm"]["high"] is None
+    assert "Poor fit" in papers.plot("force").get_supxlabel()
     assert papers.diagnostics["chi2"] == pytest.approx(flexible.diagnostics["exponential_tracers"]["chi2"])
     assert any("does not fit" in warning for warning in papers.diagnostics["warnings"])
 
@@ -80,12 +73,12 @@ def test_integrating_out_the_tracers_agrees_with_the_full_likelihood(tmp_path):
     rows = np.vstack([fit.best, analysis.chains["kg89"].samples[:12]])
     shared, exact = tracers._shared(fit.law, fit.values(rows)), np.zeros(len(rows))
     for model in tracers._models.values():
-        own, worth = model.normalised(model.start, shared[0]), None
+        own, dof = model.normalised(model.start, shared[0]), None
         for number, force in enumerate(shared):
             for _ in range(6):
                 own = own + model.linear(own, force).change @ force
-            worth = model.worth(own) if worth is None else worth
-            exact[number] += model.misfit(own, force, worth)
+            dof = model.dof(own) if dof is None else dof
+            exact[number] += model.deviance(own, force, dof)
     projected = np.sum(fit.residuals(rows) ** 2, axis=1)
     assert exact - exact[0] == pytest.approx(projected - projected[0], rel=0.12, abs=0.15)
 
@@ -98,7 +91,7 @@ def test_the_prior_is_the_root_of_the_fisher_determinant(tmp_path):
     assert np.diff(ln_prior) == pytest.approx(np.diff([np.linalg.slogdet(J @ J.T)[1] / 2 for J in slopes]), abs=0.01)
 
 
-def test_the_gravimage_mock_gives_its_dark_matter(shared, fit):
+def test_the_gravimage_mock_gives_its_dark_matter(shared):
     result = fit("model.gas=0", f"data.file={shared}/data/disc/simplenu_sigz_raw.dat")
     stars = 1500 / FORCE_PER_SURFACE
     truth = stars / np.hypot(1, 0.18) + 19.8, stars, 0.18, 0.0099
@@ -113,7 +106,7 @@ def test_a_3d_disc_gives_its_force_only_with_the_tilt(tmp_path):
     assert pull(*force_found(tmp_path, table, "tilt.include=false"), truth)[1] < -2.5
 
 
-def test_uneven_cuts_a_gap_rounding_and_missing_velocities_leave_no_bias(fit):
+def test_uneven_cuts_a_gap_rounding_and_missing_velocities_leave_no_bias():
     table = mock("mock.count=150000", "mock.tracers=exponential")
     table = table[(table["z"] > -0.9) & (np.abs(table["z"]) > 0.15) & ((table["population"] > 1) | (table["z"] < 0.6))]
     table["z"] = table["z"].round(2)
@@ -125,7 +118,7 @@ def test_uneven_cuts_a_gap_rounding_and_missing_velocities_leave_no_bias(fit):
     assert any("population 2 is empty at z = -0.1" in warning for warning in result.diagnostics["warnings"])
 
 
-def test_errors_that_grow_with_speed_leave_no_bias(fit):
+def test_errors_that_grow_with_speed_leave_no_bias():
     """As errors in distance do. To weigh each star by its own error puts Σ 10% too low here."""
     table = mock("mock.count=60000", "mock.vz_error=0")
     table["vz"] *= np.random.default_rng(1).normal(1, 0.15, len(table))
@@ -135,14 +128,14 @@ def test_errors_that_grow_with_speed_leave_no_bias(fit):
     assert result.arrays["profiles/both/dispersion"][:, :5].mean(axis=1) == pytest.approx([18, 27, 40], rel=0.02)
 
 
-def test_thick_gas_and_a_reversed_vR_are_reported(fit):
+def test_thick_gas_and_a_reversed_vR_are_reported():
     table = mock("mock.count=3e5", "model.gas_height=0.1", "mock.z_max=1.2", "mock.dispersions=[8, 14, 27]")
     table["vR"] = np.random.default_rng(1).normal(-0.02 * np.sign(table["z"].value) * table["vz"].value, 10)
     said = "\n".join(fit("sun.height=0.0208", table=table).diagnostics["warnings"])
     assert "the gas is no thin sheet" in said and "vR must be positive outwards" in said
 
 
-def test_a_hotter_north_is_reported(fit):
+def test_a_hotter_north_is_reported():
     cool, hot = mock(), mock("mock.dispersions=[20, 30, 44]", "seed=2")
     table = vstack([cool[cool["z"] < 0], hot[hot["z"] > 0]])
     result = fit("checks.north_south=true", "sun.height=0.0208", table=table)
@@ -162,16 +155,16 @@ def test_the_rotation_curve_and_its_error_shift_and_widen_the_dark_matter(tmp_pa
     assert rising.std() == pytest.approx(np.hypot(flat.std(), 2 * each), rel=0.05)
 
 
-def test_scaled_heights_scale_the_density_as_their_square(fit):
+def test_scaled_heights_scale_the_density_as_their_square():
     result = fit("checks.distance_error=0.1", "model.gas=0", "mock.count=1e5")
     test = result.diagnostics["distance_test"]["rho_dm"]
     assert test["nearer"] / test["farther"] == pytest.approx((1.1 / 0.9) ** 2, rel=0.03)
 
 
-def test_an_edge_and_an_unfinished_chain_are_marked(fit):
+def test_an_edge_and_an_unfinished_chain_are_marked():
     edge = fit("priors.rho_dm=[0.03, 0.1]", "mock.count=1e4")
     assert "rho_dm" in edge.diagnostics["on_edge"]
-    assert edge.diagnostics["notes"]["rho_dm"] == "at the edge"
+    assert edge.diagnostics["notes"]["rho_dm"].endswith("at the edge")
     short = fit("sampler.most_steps=20", "mock.count=1000")
     assert (short.diagnostics["converged"], short.diagnostics["notes"]["z_h"]) == (False, "not converged")
 
@@ -183,7 +176,7 @@ def test_a_hundred_stars_fill_no_bin_but_give_a_fit_and_its_figures(tmp_path):
     assert recovers(result.estimates["surface_density_1kpc"], 73.79)
 
 
-def test_a_run_stopped_on_three_ranks_resumes_to_the_unbroken_result(tmp_path, python, fit):
+def test_a_run_stopped_on_three_ranks_resumes_to_the_unbroken_result(tmp_path, python):
     Table(mock("mock.count=3000", "mock.tracers=exponential")).write(tmp_path / "stars.csv")
     keys = [f"data.file={tmp_path}/stars.csv", "model.tracers=exponential", "model.dispersion=gauss_hermite"]
     keys += ["model.laws=['kg89', 'erf']", "sampler.bootstrap=20"]

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from hpcgal.jeans import Settings
-from hpcgal.jeans.bootstrap import measure
-from hpcgal.jeans.catalogues.volumes import Plates, effective_volumes
-from hpcgal.jeans.dispersions import Groups, convolved, fit_gauss_hermite, fit_gaussian, second_moment
-from hpcgal.jeans.equilibrium import Equilibrium, true_values
-from hpcgal.jeans.models.exponential import ExponentialTracers, variance
-from hpcgal.jeans.models.fits import Fit
-from hpcgal.jeans.models.laws import DENSITY, GEV_PER_DENSITY, SHARES, ForceLaw
-from hpcgal.jeans.models.tilt import Tilt
-from hpcgal.jeans.published import combine
-from hpcgal.jeans.sample import Profile
+from hpcgal.jeans.data.bootstrap import measure
+from hpcgal.jeans.data.dispersions import VelocityGroups, convolved, fit_gauss_hermite, fit_gaussian, second_moment
+from hpcgal.jeans.data.equilibrium import EquilibriumPopulation, true_values
+from hpcgal.jeans.data.profiles import VerticalProfile
+from hpcgal.jeans.data.volumes import SurveyPlates, effective_volumes
+from hpcgal.jeans.fitting.posterior import ForceFit
+from hpcgal.jeans.model.exponential import ExponentialTracers, variance
+from hpcgal.jeans.model.force_laws import DENSITY, GEV_PER_DENSITY, MASS_FRACTIONS, ForceLaw
+from hpcgal.jeans.model.tilt import TiltTerm
+from hpcgal.jeans.output.published import combine
 from hpcgal.observations.frames import direction, motion_axes
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.units import G
@@ -52,16 +52,18 @@ def test_the_numerical_dispersion_is_equation_24(z, z_h, h):
 
 def test_the_appendix_laws():
     z, values = np.array([0.1, 0.7]), {"z_h": 0.3, "beta": 3.0, "gamma": 2.0}
-    assert SHARES["erf"](z, values) == pytest.approx(2 * stats.norm.cdf(np.sqrt(2) * z / 0.3) - 1)
-    assert SHARES["general_1"](z, values) == pytest.approx(np.cbrt(z**3 / (z**2 + 0.3**3)))
-    assert SHARES["general_2"](z, values | {"beta": 2.0}) == pytest.approx(SHARES["kg89"](z, values))
+    assert MASS_FRACTIONS["erf"](z, values) == pytest.approx(2 * stats.norm.cdf(np.sqrt(2) * z / 0.3) - 1)
+    assert MASS_FRACTIONS["general_1"](z, values) == pytest.approx(np.cbrt(z**3 / (z**2 + 0.3**3)))
+    assert MASS_FRACTIONS["general_2"](z, values | {"beta": 2.0}) == pytest.approx(MASS_FRACTIONS["kg89"](z, values))
     assert units.Unit(DENSITY).to("GeV/cm3", 1, units.mass_energy()) == pytest.approx(GEV_PER_DENSITY, abs=1e-3)
 
 
 def test_the_rotation_term_gives_a_sphere_its_own_density():
     """Inside a uniform sphere v_c = ΩR and |K_z| = Ω²z, which alone would show a third of the density."""
     omega, z = 25.0, np.array([0.5])
-    settings = Settings.of({"rotation": {"speed": 8 * omega, "slope": omega}, "model": {"gas": 0}})
+    settings = Settings.of(
+        {"rotation": {"speed": 8 * omega, "slope": omega}, "model": {"gas": 0}, "sun": {"distance": 8}}
+    )
     density = 3 * omega**2 / (4 * np.pi * G) / 1e9
     assert ForceLaw("kg89", settings).force(z, named(0, 0.3, density)) == pytest.approx(omega**2 * z)
 
@@ -76,13 +78,13 @@ def test_the_exponential_mock_obeys_the_jeans_equation():
     settings = Settings.of({"mock": {"tracers": "exponential"}})
     law, values = ForceLaw("kg89", settings), true_values(settings)
     for z in (0.0, -0.8):
-        v = Equilibrium(settings, 0.45).velocities(np.full(200_000, z), np.random.default_rng(1))
+        v = EquilibriumPopulation(settings, 0.45).velocities(np.full(200_000, z), np.random.default_rng(1))
         weight = integrate.quad(lambda up, z=z: law.force(abs(z) + up, values) * np.exp(-up / 0.45), 0, np.inf)[0]
         assert np.mean(v**2) == pytest.approx(weight, rel=0.01)
 
 
 def plates_of(*rows):
-    return Plates(np.arange(len(rows)), *np.array(rows, float).T)
+    return SurveyPlates(np.arange(len(rows)), *np.array(rows, float).T)
 
 
 @given(st.floats(0, 360), st.floats(10, 89), st.sampled_from([-1, 1]))
@@ -134,7 +136,7 @@ def series(v, centre, width, h3, h4):
 @given(st.floats(-40, 40), st.floats(0.5, 30), st.floats(-0.05, 0.05), st.floats(0.05, 0.2))
 def test_the_blurred_series_and_its_moment_match_quadrature(v, error, h3, h4):
     parameters, grid = np.array([[3, 20, h3, h4]]).T, np.linspace(-300, 300, 6001)
-    star = Groups.one(np.array([v]), np.array([error]))
+    star = VelocityGroups.one(np.array([v]), np.array([error]))
     density = series(grid, *parameters)
     ln_density, scores = convolved(star, parameters)
     assert np.exp(ln_density) == pytest.approx(np.trapezoid(density * stats.norm.pdf(v, grid, error), grid))
@@ -148,7 +150,7 @@ def test_both_likelihoods_deconvolve_the_second_moment_of_heavy_tails():
     random, truth, grid = np.random.default_rng(3), np.array([5, 20, 0.04, 0.1]), np.linspace(-200, 200, 8001)
     error = random.uniform(3, 25, 60_000)
     v = random.normal(random.choice(grid, len(error), p=series(grid, *truth) / series(grid, *truth).sum()), error)
-    stars = Groups.one(v, error)
+    stars = VelocityGroups.one(v, error)
     gaussian = fit_gaussian(stars)
     found = fit_gauss_hermite(stars, gaussian)
     assert found[:2, 0] == pytest.approx(truth[:2], abs=0.4)
@@ -174,8 +176,10 @@ def test_bins_that_are_low_by_chance_do_not_pull_the_papers_model_down():
     stars, dispersion = random.poisson(30, len(z)) * 1.0, np.sqrt(true * random.chisquare(30, len(z)) / 30)
     density, count = np.exp(-z / 0.45) * stars, np.full(len(z), 30)
     parts = stars, count, density, density / np.sqrt(stars), z, 0 * z, z, 0 * z, dispersion, dispersion / np.sqrt(60)
-    tracers = ExponentialTracers(Profile(*np.array(parts)[:, None]), ["a"], z, Tilt(np.zeros((1, 2)), np.eye(2), []))
-    fit = Fit(law, tracers)
+    tracers = ExponentialTracers(
+        VerticalProfile(*np.array(parts)[:, None]), ["a"], z, TiltTerm(np.zeros((1, 2)), np.eye(2), [])
+    )
+    fit = ForceFit(law, tracers)
     assert law.surface_density(np.ones(1), fit.best_values).item() == pytest.approx(66.59, rel=0.025)
 
 

@@ -5,16 +5,15 @@ from pathlib import Path
 
 from benchmarks import INPUTS, command
 from hpcgal.jeans import Settings
-from hpcgal.jeans.mock import write_mock
+from hpcgal.jeans.data.mock import FILES, mock_tables, write_mock
 
 
 def from_tables(name: str, stars: int, ranks: int) -> None:
     """The mock is drawn first, so that the time is a user's."""
     with tempfile.TemporaryDirectory() as scratch:
-        tables = write_mock(Settings.read(INPUTS / f"{name}.toml", [f"mock.count={stars}"]), Path(scratch))
-        usage = command(
-            "jeans", name, *(f"{table.section}.file={table.file}" for table in tables if table), ranks=ranks
-        )
+        tables = mock_tables(Settings.read(INPUTS / f"{name}.toml", [f"mock.count={stars}"]))
+        write_mock(tables, Path(scratch))
+        usage = command("jeans", name, *(f"{key}.file={Path(scratch, FILES[key])}" for key in tables), ranks=ranks)
     laws, timing = usage.summary["diagnostics"]["laws"], usage.summary["timing"]
     converged = sum(law["converged"] for law in laws.values())
     print(

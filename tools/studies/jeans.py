@@ -14,9 +14,9 @@ from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.inference.posterior import median_and_interval
 from hpcgal.jeans import Settings
-from hpcgal.jeans.analysis import Analysis, analyse
-from hpcgal.jeans.data import read_catalogue
-from hpcgal.jeans.mock import draw_plain, truth
+from hpcgal.jeans.data.mock import draw_plain, truth
+from hpcgal.jeans.data.reading import read_catalogue
+from hpcgal.jeans.fitting.analysis import JeansAnalysis, analyse
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
 from hpcgal.runtime.threads import one_thread
@@ -35,7 +35,7 @@ MOCKS = {
 }
 
 
-def analysed(settings: Settings, scratch: str | Path) -> Analysis:
+def analysed(settings: Settings, scratch: str | Path) -> JeansAnalysis:
     """The fits of a run by this process alone, without its profiles and figures."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder, one_thread():
         job = Job(Ranks(), CPU, Reporter(speaks=False), Path(folder))

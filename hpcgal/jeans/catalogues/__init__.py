@@ -1,1 +1,0 @@
-"""Each kind of table, turned into stars and the volume from which they come."""

@@ -1,0 +1,1 @@
+"""From tables, or mocks, to the stars' counts and velocity moments in cells of height."""

@@ -1,0 +1,1 @@
+"""Estimates, checks, arrays and figures."""
