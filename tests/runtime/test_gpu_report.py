@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from gpu_checks import runner, steps
-from hpcgal.io.results import Estimate
 
 
 def script(text, limit=60):
@@ -58,7 +57,9 @@ signal.pause()
 )
 def test_a_wrong_result_is_noticed(array, value, passed, tmp_path, monkeypatch):
     def result(array, value):
-        return SimpleNamespace(arrays={"model": np.array(array)}, estimates={"mass": Estimate(value, 4, 6)})
+        return SimpleNamespace(
+            arrays={"model": np.array(array)}, estimates={"mass": SimpleNamespace(value=value, low=4, high=6)}
+        )
 
     monkeypatch.chdir(tmp_path)
     steps.compare("GPU", result(array, value), result([10, np.nan], 5), {"model": 0.01})
