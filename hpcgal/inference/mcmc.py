@@ -20,6 +20,7 @@ LnPosterior = Callable[[np.ndarray], np.ndarray]
 class Chain:
     """`ln_posterior` takes a row for each walker, as `start` has, and gives −inf outside the prior.
 
+    It has converged once it has `min_effective` effective samples, and it stops at `max_steps` in any case.
     A block's random numbers depend only on `seed`, `name` and the step, so a chain that is given its earlier
     `state` goes on exactly as it would have done.
     """

@@ -59,7 +59,7 @@ class MockSection(Section):
         [0.52, 0.2, 0.28], description="Each population's share of the stars"
     )
     dispersions: Annotated[list[Annotated[KmS, Field(ge=2, le=150)]], OneOrMany] = Field(
-        [18.0, 27.0, 40.0], description="Of isothermal populations"
+        [18.0, 27.0, 40.0], description="Vertical velocity dispersions of isothermal populations"
     )
     heights: Annotated[list[Annotated[Kpc, Field(ge=0.02, le=3)]], OneOrMany] = Field(
         [0.259, 0.45, 0.852], description="Scale heights of exponential populations"
@@ -67,8 +67,10 @@ class MockSection(Section):
     stars: Annotated[Surface, Positive] = Field(42.0, description="The true surface density of stars")
     z_h: Annotated[Height, Positive] = Field(0.245, description="The true scale height of their mass")
     rho_dm: Annotated[Density, NotNegative] = Field(0.01, description="The true density of dark matter")
-    z_max: Annotated[Kpc, Field(ge=0.1, le=10)] = Field(3.0, description="Where a plain table is cut")
-    vz_error: Annotated[KmS, NotNegative] = Field(5.0, description="The typical error in a plain table")
+    z_max: Annotated[Kpc, Field(ge=0.1, le=10)] = Field(
+        3.0, description="A plain mock has stars within this height of the Sun"
+    )
+    vz_error: Annotated[KmS, NotNegative] = Field(5.0, description="The median error of vz in a plain mock")
 
     @property
     def scales(self) -> list[float]:
@@ -80,7 +82,7 @@ class MockSection(Section):
             key = "dispersions" if self.tracers == "isothermal" else "heights"
             raise ValueError(f"shares and {key} must be equally long, with an entry for each population")
         if self.survey and len(self.shares) != 3:
-            raise ValueError("a survey has the paper's three populations, so it needs three shares")
+            raise ValueError("a survey has the three populations of Zhang et al. (2013), so it needs three shares")
         return self
 
 
@@ -89,8 +91,8 @@ class CutsSection(Section):
 
     mag: Annotated[tuple[Magnitude, Magnitude], Rising] | None = Field(None, description="Range of dereddened mag")
     g_r: Annotated[tuple[Magnitude, Magnitude], Rising] | None = Field(None, description="Range of dereddened g − r")
-    snr_min: Number | None = Field(None, description="A spectrum of no higher snr counts as not taken")
-    logg_min: Number | None = Field(None, description="A star of no higher logg is a giant, and is left out")
+    snr_min: Number | None = Field(None, description="A spectrum with snr at or below this counts as not taken")
+    logg_min: Number | None = Field(None, description="A star with logg at or below this is a giant, and is left out")
 
 
 class AbundanceBoxSection(Section):
@@ -115,7 +117,9 @@ class DistancesSection(TableSection):
 class PlatesSection(TableSection):
     """`file` has the columns plate, l, b, mag_min, mag_max and n_photo, and may have n_spec and radius."""
 
-    radius: Annotated[Degrees, Field(gt=0, le=90)] = Field(1.49, description="Of plates with none in the table")
+    radius: Annotated[Degrees, Field(gt=0, le=90)] = Field(
+        1.49, description="The plates' angular radius, if their table has none"
+    )
 
 
 class VolumeSection(Section):
@@ -123,9 +127,13 @@ class VolumeSection(Section):
     radii: Annotated[tuple[Annotated[Kpc, NotNegative], Annotated[Kpc, Field(le=50)]], Rising] = Field(
         (7.0, 9.0), description="The range of Galactocentric R, for a table of observables"
     )
-    bin_width: Annotated[Kpc, Field(ge=0.005, le=1)] = Field(0.1, description="Of the profiles in |z|")
-    least_stars: Annotated[Count, Field(ge=5)] = Field(20, description="A bin with fewer has no dispersion")
-    complete: bool = Field(False, description="A table of observables needs no plates, being equally full at all z")
+    bin_width: Annotated[Kpc, Field(ge=0.005, le=1)] = Field(
+        0.1, description="Width of the bins in |z| of the density and dispersion profiles"
+    )
+    least_stars: Annotated[Count, Field(ge=5)] = Field(20, description="A bin needs this many stars for a dispersion")
+    complete: bool = Field(
+        False, description="The table of observables is equally complete at all z, so needs no plates"
+    )
 
     @model_validator(mode="after")
     def _not_too_many_bins(self) -> Self:
@@ -177,23 +185,29 @@ class RotationSection(Section):
     speed: Annotated[KmS, Field(ge=0, le=1000)] = Field(
         220.0, description="Circular speed at the Sun, by which `slope` is multiplied"
     )
-    slope: Annotated[KmSKpc, Field(ge=-100, le=100)] = Field(0.0, description="Its derivative by R, for equation 7")
-    slope_error: Annotated[KmSKpc, Field(ge=0, le=100)] = Field(0.0, description="Marginalised over")
+    slope: Annotated[KmSKpc, Field(ge=-100, le=100)] = Field(
+        0.0, description="Its gradient dv_c/dR, for eq. 7 of Zhang et al. (2013)"
+    )
+    slope_error: Annotated[KmSKpc, Field(ge=0, le=100)] = Field(
+        0.0, description="The error of `slope`, which is marginalised over"
+    )
 
 
 class TiltSection(Section):
     include: bool = Field(True, description="Include the tilt term, if radial velocities vR are known")
     scale_length: Annotated[Kpc, Field(ge=0.1)] = Field(1.5, description="Over which ν⟨vR vz⟩ falls by e with R")
-    scale_length_error: Annotated[Kpc, Positive] = Field(0.5, description="Marginalised over")
+    scale_length_error: Annotated[Kpc, Positive] = Field(0.5, description="Its error, which is marginalised over")
 
 
 class ModelSection(Section):
-    tracers: Literal["flexible", "exponential"] = Field("flexible", description="The paper's are exponential")
+    tracers: Literal["flexible", "exponential"] = Field(
+        "flexible", description="The tracers' density: of any shape, or exponential as in Zhang et al. (2013)"
+    )
     laws: Annotated[list[Law], OneOrMany, Field(min_length=1), AfterValidator(_distinct)] = Field(
         ["kg89"], description="Force laws to fit and compare; the first gives the estimates"
     )
     gas: Surface = Field(13.0, description="Surface density of gas, held fixed")
-    gas_height: Height = Field(0.0, description="The gas's exponential scale height; 0 is the paper's thin sheet")
+    gas_height: Height = Field(0.0, description="The gas's exponential scale height; 0 is a thin sheet")
     dispersion: Literal["gaussian", "gauss_hermite"] = Field(
         "gaussian", description="The likelihood whose second moments exponential tracers are fitted to"
     )
@@ -201,7 +215,7 @@ class ModelSection(Section):
 
 class PriorsSection(Section):
     shape: Literal["jeffreys", "uniform"] = Field(
-        "jeffreys", description="Within the ranges; a uniform prior favours thick, heavy discs, and so lowers ρ_DM"
+        "jeffreys", description="The prior within the ranges. A uniform one favours thick, heavy discs, and lowers ρ_DM"
     )
     stars: Annotated[tuple[Surface, Surface], Rising] = Field((0.0, 500.0), description="Range of Σ★")
     z_h: Annotated[tuple[Height, Height], Rising] = Field((0.0, 1.0), description="Range of z_h")
@@ -209,9 +223,15 @@ class PriorsSection(Section):
 
 
 class SamplerSection(Section):
-    effective_samples: Annotated[Count, Field(ge=100, le=10**6)] = Field(2000, description="Wanted from each chain")
-    most_steps: Annotated[Count, Field(ge=20, le=10**5)] = Field(10_000, description="After which a chain gives up")
-    bootstrap: Annotated[Count, Field(ge=20, le=10**4)] = Field(200, description="Draws for the dispersions' errors")
+    effective_samples: Annotated[Count, Field(ge=100, le=10**6)] = Field(
+        2000, description="Effective samples that a converged chain must have"
+    )
+    most_steps: Annotated[Count, Field(ge=20, le=10**5)] = Field(
+        10_000, description="A chain stops after this many steps, converged or not"
+    )
+    bootstrap: Annotated[Count, Field(ge=20, le=10**4)] = Field(
+        200, description="Bootstrap resamplings, for the errors of binned dispersions"
+    )
 
 
 class ChecksSection(Section):
@@ -255,7 +275,7 @@ class Settings(RunSettings):
 
     @classmethod
     def migrate(cls, physics: dict[str, Any]) -> dict[str, Any]:
-        """Release 0.1 recorded a null for what it fitted, and took the Sun's motion in the plane from the paper."""
+        """Release 0.1 recorded a null for what it fitted, and had `PAPER_SOLAR_MOTION` in the plane."""
         if "sun.fit" in physics:
             return physics
         (u, v, w), height, vz = PAPER_SOLAR_MOTION, physics["sun.height"], physics["sun.vertical_velocity"]

@@ -43,9 +43,9 @@ def test_the_segue_mock_recovers_its_truth_by_the_papers_method(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["isothermal", "exponential", "mixed"])
-def test_the_default_model_is_right_for_any_tracers(kind, tmp_path):
+def test_the_default_model_is_right_for_any_tracers(kind):
     """`tools/study jeans_coverage` does this with 100 mocks."""
-    value, low, high, truth, _ = mock_fits(tmp_path, kind, range(5), "sun.height=0.0208")[:, :2].T
+    value, low, high, truth, _ = mock_fits(kind, range(5), "sun.height=0.0208")[:, :2].T
     pulls = pull(low, value, high, truth)
     assert np.all(np.abs(pulls.mean(axis=1)) < 2.5 / np.sqrt(5))
     assert np.all(np.abs(np.mean(np.abs(pulls) < 1, axis=1) - 0.68) < 2.5 * np.sqrt(0.68 * 0.32 / 5))
@@ -66,9 +66,9 @@ def test_the_papers_model_is_shown_to_fail_on_isothermal_tracers():
     assert any("does not fit" in warning for warning in papers.diagnostics["warnings"])
 
 
-def test_integrating_out_the_tracers_agrees_with_the_full_likelihood(tmp_path):
+def test_integrating_out_the_tracers_agrees_with_the_full_likelihood():
     """Refit the tracers with each trial force, and compare the fall in −2 ln L with the projection's."""
-    analysis = analysed(shipped("jeans", *QUICK, "sun.height=0.0208"), tmp_path)
+    analysis = analysed(shipped("jeans", *QUICK, "sun.height=0.0208"))
     fit, tracers = analysis.fits["kg89"], analysis.fits["kg89"].tracers
     rows = np.vstack([fit.best, analysis.chains["kg89"].samples[:12]])
     shared, exact = tracers._shared(fit.law, fit.values(rows)), np.zeros(len(rows))
@@ -76,15 +76,15 @@ def test_integrating_out_the_tracers_agrees_with_the_full_likelihood(tmp_path):
         own, dof = model.normalised(model.start, shared[0]), None
         for number, force in enumerate(shared):
             for _ in range(6):
-                own = own + model.linear(own, force).change @ force
+                own = own + model.linearise(own, force).change @ force
             dof = model.dof(own) if dof is None else dof
             exact[number] += model.deviance(own, force, dof)
     projected = np.sum(fit.residuals(rows) ** 2, axis=1)
     assert exact - exact[0] == pytest.approx(projected - projected[0], rel=0.12, abs=0.15)
 
 
-def test_the_prior_is_the_root_of_the_fisher_determinant(tmp_path):
-    fit = analysed(shipped("jeans", *QUICK, "mock.count=3000", "sampler.most_steps=20"), tmp_path).fits["kg89"]
+def test_the_prior_is_the_root_of_the_fisher_determinant():
+    fit = analysed(shipped("jeans", *QUICK, "mock.count=3000", "sampler.most_steps=20")).fits["kg89"]
     rows = np.array([[42, 0.245, 0.01], [20, 0.1, 0.02], [90, 0.8, 0.002]])
     ln_prior = fit.ln_posterior(rows) + np.sum(fit.residuals(rows) ** 2, axis=1) / 2
     slopes = [(fit.residuals(row + 1e-6 * np.eye(3)) - fit.residuals(row[None])) / 1e-6 for row in rows]
@@ -100,10 +100,10 @@ def test_the_gravimage_mock_gives_its_dark_matter(shared):
     assert np.all(np.abs(pull(low, middle, high, np.array([22.85, 32.5]))) < 2.5)
 
 
-def test_a_3d_disc_gives_its_force_only_with_the_tilt(tmp_path):
+def test_a_3d_disc_gives_its_force_only_with_the_tilt():
     table, truth = disc_in_3d(40_000, {"hot": DiscSection(length=2.5, sigma_r=70, sigma_z=35)})
-    assert np.all(np.abs(pull(*force_found(tmp_path, table), truth)) < 2.5)
-    assert pull(*force_found(tmp_path, table, "tilt.include=false"), truth)[1] < -2.5
+    assert np.all(np.abs(pull(*force_found(table), truth)) < 2.5)
+    assert pull(*force_found(table, "tilt.include=false"), truth)[1] < -2.5
 
 
 def test_uneven_cuts_a_gap_rounding_and_missing_velocities_leave_no_bias():
@@ -143,14 +143,18 @@ def test_a_hotter_north_is_reported():
     assert any("north and south disagree" in warning for warning in result.diagnostics["warnings"])
 
 
-def test_the_rotation_curve_and_its_error_shift_and_widen_the_dark_matter(tmp_path):
-    mock("mock.count=2e5").write(tmp_path / "stars.fits")
+def test_the_rotation_curve_and_its_error_shift_and_widen_the_dark_matter():
+    stars = mock("mock.count=2e5")
 
     def found(*keys):
-        settings = shipped("jeans", *QUICK, f"data.file={tmp_path}/stars.fits", "sun.height=0.0208", *keys)
-        return analysed(settings, tmp_path).draws["kg89"]["rho_dm"]
+        settings = shipped("jeans", *QUICK, "sun.height=0.0208", *keys)
+        return analysed(settings, stars).draws["kg89"]["rho_dm"]
 
-    flat, rising, each = found(), found("rotation.slope=3", "rotation.slope_error=2"), 220 / 8 / FORCE_PER_SURFACE / 1e3
+    flat, rising, each = (
+        found(),
+        found("rotation.slope=3", "rotation.slope_error=2"),
+        220 / 8.122 / FORCE_PER_SURFACE / 1e3,
+    )
     assert rising.mean() - flat.mean() == pytest.approx(3 * each, rel=0.05)
     assert rising.std() == pytest.approx(np.hypot(flat.std(), 2 * each), rel=0.05)
 

@@ -1,8 +1,6 @@
 """The checks behind the tables in docs/jeans.md."""
 
 import shlex
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from astropy.table import Table, vstack
@@ -35,26 +33,23 @@ MOCKS = {
 }
 
 
-def analysed(settings: Settings, scratch: str | Path) -> JeansAnalysis:
+def analysed(settings: Settings, table: Table | None = None) -> JeansAnalysis:
     """The fits of a run by this process alone, without its profiles and figures."""
-    with tempfile.TemporaryDirectory(dir=scratch) as folder, one_thread():
-        job = Job(Ranks(), CPU, Reporter(speaks=False), Path(folder))
+    if table is not None:
+        settings = Settings.of(settings, {"data": {"file": table}})
+    with one_thread():
+        job = Job(Ranks(), CPU, Reporter(speaks=False))
         return analyse(read_catalogue(settings, job), settings, job)
 
 
-def mock_fits(scratch: str | Path, kind: str, seeds: range, *overrides: str) -> np.ndarray:
+def mock_fits(kind: str, seeds: range, *overrides: str) -> np.ndarray:
     """For each seed and each of `JUDGED`: the median, low and high, the truth, and the fit's p-value."""
     name, rows = "jeans_segue" if kind == "segue" else "jeans", []
     for seed in seeds:
         keys = [*ONE_FIT, *MOCKS.get(kind, ()), *overrides, f"seed={seed}"]
         settings = Settings.read(INPUTS / f"{name}.toml", keys)
         true = truth(settings, [])
-        if kind == "mixed":
-            draw_plain(settings)["z", "vz", "vz_error"].write(
-                file := Path(scratch, f"mixed-{seeds.start}.fits"), overwrite=True
-            )
-            settings = Settings.read(INPUTS / f"{name}.toml", [*keys, f"data.file={file}"])
-        analysis = analysed(settings, scratch)
+        analysis = analysed(settings, draw_plain(settings)["z", "vz", "vz_error"] if kind == "mixed" else None)
         fit, draws = analysis.fits["kg89"], analysis.draws["kg89"]
         rows.append([(*median_and_interval(draws[name]), true[name], fit.goodness.p_value) for name in JUDGED])
     return np.reshape(rows, (-1, len(JUDGED), 5))
@@ -87,11 +82,10 @@ def disc_in_3d(count: int, discs: dict[str, DiscSection]) -> tuple[Table, np.nda
     return vstack(parts), -potential.acceleration(places)[:, 2]
 
 
-def force_found(scratch: str | Path, table: Table, *overrides: str) -> np.ndarray:
+def force_found(table: Table, *overrides: str) -> np.ndarray:
     """The low end, median and high end of |K_z| at `TILT_HEIGHTS`. That potential has exponential discs and no gas."""
-    table.write(file := Path(scratch, "disc.fits"), overwrite=True)
-    keys = [*ONE_FIT, "model.laws=exponential", "model.gas=0", f"sun.distance={SUN_RADIUS}", f"data.file={file}"]
-    analysis = analysed(Settings.read(INPUTS / "jeans.toml", [*keys, *overrides]), scratch)
+    keys = [*ONE_FIT, "model.laws=exponential", "model.gas=0", f"sun.distance={SUN_RADIUS}"]
+    analysis = analysed(Settings.read(INPUTS / "jeans.toml", [*keys, *overrides]), table)
     fit, samples = analysis.fits["exponential"], analysis.chains["exponential"].samples
     return np.quantile(fit.law.force(TILT_HEIGHTS, fit.values(samples)), [0.1587, 0.5, 0.8413], axis=0)
 
@@ -104,7 +98,7 @@ def jeans_coverage(
     KIND is isothermal, exponential, mixed or segue; SEED is the first mock's; KEYS are as in --set.
     """
     mine = world().share(int(mocks))
-    found = mock_fits(scratch, kind, range(int(seed) + mine.start, int(seed) + mine.stop), *shlex.split(keys))
+    found = mock_fits(kind, range(int(seed) + mine.start, int(seed) + mine.stop), *shlex.split(keys))
     found = np.concatenate(world().allgather(found))
     say(f"{mocks} {kind} mocks {keys}: {np.mean(found[:, 0, 4] < 0.05):.0%} have p < 0.05")
     for name, (value, low, high, true, _) in zip(JUDGED, found.transpose(1, 2, 0), strict=True):
@@ -119,7 +113,7 @@ def jeans_tilt(scratch: str, stars: str = "300000") -> None:
     table, true = disc_in_3d(int(float(stars)), PAPER_DISCS)
     say(f"|K_z| at {TILT_HEIGHTS} kpc is truly {true.round()}")
     for include in ("true", "false"):
-        low, middle, high = force_found(scratch, table, f"tilt.include={include}")
+        low, middle, high = force_found(table, f"tilt.include={include}")
         say(f"tilt.include = {include}: {middle.round()} ± {((high - low) / 2).round()}")
 
 

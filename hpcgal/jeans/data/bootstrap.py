@@ -1,4 +1,7 @@
-"""Dispersions and their bootstrap errors. Ranks share the stars for the first, and the draws for the second."""
+"""Dispersions and their bootstrap errors: Zhang et al. (2013), section 3.2.
+
+Ranks share the stars for the dispersions, and the resamplings for the errors.
+"""
 
 from dataclasses import dataclass
 
@@ -8,8 +11,8 @@ from hpcgal.jeans.data.dispersions import VelocityGroups, fit_gauss_hermite, fit
 from hpcgal.jeans.settings import Settings
 from hpcgal.runtime.ranks import Ranks
 
-BATCH = 10  # draws
-CELL = 0.4  # of a star's observed dispersion
+BATCH = 10  # resamplings that are fitted at once
+MERGING_WIDTH = 0.4  # stars this close in velocity, in units of their observed dispersion, are merged
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def measure(
     found = np.full((len(fitted) + 2, count), np.nan)
     if len(numbers):
         batches = ranks.share(-(-settings.sampler.bootstrap // BATCH))
-        mine = [_redrawn(merged, fitted, np.random.default_rng([settings.seed, batch])) for batch in batches]
+        mine = [_resampled(merged, fitted, np.random.default_rng([settings.seed, batch])) for batch in batches]
         draws = np.concatenate([batch for part in ranks.allgather(mine) for batch in part])
         found[:, numbers] = [*fitted, _dispersion(fitted), draws[: settings.sampler.bootstrap].std(axis=0, ddof=1)]
     return BinDispersions(found[:-2], found[-2], found[-1])
@@ -58,18 +61,18 @@ def _merged(stars: VelocityGroups, gaussian: np.ndarray, numbers: np.ndarray) ->
 
     Rows of group, velocity, squared error and count. The velocities' spread in a cell is taken off its error.
     """
-    mean, width = stars.spread(gaussian)
+    mean, width = stars.per_star(gaussian)
     total = width**2 + stars.noise
-    place = np.clip(np.floor((stars.v - mean) / np.sqrt(total) / CELL), -128, 127) + 128
-    blur = np.minimum(np.floor(np.log2(total / width**2)), 15)
+    place = np.clip(np.floor((stars.v - mean) / np.sqrt(total) / MERGING_WIDTH), -128, 127) + 128
+    error_class = np.minimum(np.floor(np.log2(total / width**2)), 15)
     keys, cell, count = np.unique(
-        (stars.spread(numbers) * 16 + blur) * 256 + place, return_inverse=True, return_counts=True
+        (stars.per_star(numbers) * 16 + error_class) * 256 + place, return_inverse=True, return_counts=True
     )
     v = np.bincount(cell, stars.v) / count
     return np.array([keys // 4096, v, np.bincount(cell, stars.noise - (stars.v - v[cell]) ** 2) / count, count])
 
 
-def _redrawn(cells: VelocityGroups, fitted: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _resampled(cells: VelocityGroups, fitted: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The dispersions of a batch of draws, each of as many stars as its group has."""
     counts = np.split(cells.weight, np.cumsum(cells.sizes)[:-1])
     weight = np.hstack([random.multinomial(int(part.sum()), part / part.sum(), BATCH) for part in counts])

@@ -10,7 +10,7 @@ from hpcgal.jeans.data.dispersions import VelocityGroups, fit_gaussian, velocity
 from hpcgal.jeans.data.stars import SelectedTracers, TracerStars
 from hpcgal.jeans.settings import VolumeSection
 
-MAX_CELL_WIDTH, MIN_CELLS = 0.01, 200  # kpc, and cells
+MAX_CELL_WIDTH, MIN_CELLS = 0.01, 200  # a width in kpc, and a count
 SIDES = {"south": [0], "north": [1], "both": [0, 1]}
 MIN_SIDE_SHARE = 0.1  # the least share of the stars for a table to count as two-sided
 
@@ -19,7 +19,12 @@ CellSums = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class HeightCells:
-    """Each sum has the shape (side, population, cell). A profile's bin is `per_bin` cells."""
+    """Each sum has the shape (side, population, cell). A profile's bin is `per_bin` cells.
+
+    The sums are named after their terms: `stars`; `measured`, those with a vz; `w`, a star's weight, and `w2`, its
+    square; `noise`, the squared error of vz; `excess`, vz² less `noise`; `tilted`, the stars with a vR; `cross`,
+    vR vz, with the sign that it would have north of the plane; and `volume`, the effective volume.
+    """
 
     edges: np.ndarray
     per_bin: int
@@ -91,6 +96,7 @@ def count_cells(
 
 
 def _grid(heights: np.ndarray, volume: VolumeSection) -> tuple[np.ndarray, int]:
+    """The cells' edges, and how many cells make a bin."""
     low, high = volume.heights
     reached = heights[(heights > low) & (heights < high)]
     if not len(reached):

@@ -19,7 +19,7 @@ class CompleteTracers:
 
     def __init__(self, stars: TracerStars, names: list[str], seed: int, reporter: Reporter) -> None:
         step = _rounding(stars.z)
-        # Rounded heights would beat against the cells.
+        # Rounded heights are dithered, or some cells would hold one more of their values than others.
         z = stars.z + step * (uniform(seed, "rounding", range(len(stars)))[0] - 0.5) if step else stars.z
         common, inside, self._ranges = _gaps(np.sort(z)), np.zeros(len(z), bool), []
         for number, name in enumerate(names):
@@ -28,7 +28,7 @@ class CompleteTracers:
             pooled = np.searchsorted(heights, common[:, 0], side="right") - 1
             ranges = _between(heights, pooled) + np.array([step, -step])
             ranges = ranges[ranges[:, 0] < ranges[:, 1]]
-            # The stars that mark a range's ends are not a fair part of it.
+            # The stars at a range's ends define it, so to count them would overstate the density there.
             place = np.searchsorted(ranges.ravel(), z[members])
             inside[members] = (place % 2 == 1) & ~np.isin(z[members], ranges)
             self._ranges.append(ranges)

@@ -1,4 +1,4 @@
-"""Velocity dispersions with the errors deconvolved: the likelihood of equation 20, for many groups at once."""
+"""Velocity dispersions with the errors deconvolved: Zhang et al. (2013), eq. 20, for many groups of stars at once."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,15 +7,15 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
 UNRESOLVED = 0.01  # of the observed variance, below which the errors explain it all
-SMALL_NOISE = 0.5  # of the true variance
+SMALL_NOISE = 0.5  # of the true variance; smaller squared errors all get the same weight
 H3_H4_PRIOR = 0.2  # on h3 and h4, which a few stars leave unbounded
 MAX_H3_H4 = 0.3
 FLOOR = 1e-3  # of the Gaussian, where the series turns negative
 GAUSSIAN_STEPS, MAX_STEPS, TOLERANCE = 8, 30, 1e-3
 # Rows H0, H3 and H4 of van der Marel & Franx (1993), as sums of the Hermite polynomials He0 to He4.
-SERIES = np.array([[1, 0, 0, 0, 0], [0, 3, 0, 2, 0], [3, 0, 12, 0, 4]]) / np.sqrt([[1], [3], [24]])
+GAUSS_HERMITE = np.array([[1, 0, 0, 0, 0], [0, 3, 0, 2, 0], [3, 0, 12, 0, 4]]) / np.sqrt([[1], [3], [24]])
 GRID, STEP = np.linspace(-7, 7, 57, retstep=True)  # in widths
-ON_GRID = hermeval(GRID, SERIES.T) * np.exp(-(GRID**2) / 2) * STEP / np.sqrt(2 * np.pi)
+ON_GRID = hermeval(GRID, GAUSS_HERMITE.T) * np.exp(-(GRID**2) / 2) * STEP / np.sqrt(2 * np.pi)
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class VelocityGroups:
     def sum(self, values: np.ndarray | float) -> np.ndarray:
         return np.add.reduceat(self.weight * values, self._starts, axis=-1)
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """Each star's copy of its group's value."""
+    def per_star(self, values: np.ndarray) -> np.ndarray:
+        """Repeat each group's value for each of its stars."""
         return np.repeat(values, self.sizes, axis=-1)
 
     def only(self, chosen: np.ndarray) -> "VelocityGroups":
-        stars = self.spread(chosen)
+        stars = self.per_star(chosen)
         return VelocityGroups(self.v[stars], self.noise[stars], self.weight[stars], self.sizes[chosen])
 
 
@@ -59,43 +59,43 @@ def fit_gaussian(groups: VelocityGroups) -> np.ndarray:
     """Rows of mean and dispersion, which is 0 if the errors hide it. Its square is unbiased for any distribution."""
     count = groups.sum(1.0)
     mean = groups.sum(groups.v) / count
-    variance = np.maximum(groups.sum((groups.v - groups.spread(mean)) ** 2) / count, 1e-12)
+    variance = np.maximum(groups.sum((groups.v - groups.per_star(mean)) ** 2) / count, 1e-12)
     # The harmonic mean, so that a few large errors do not raise the floor.
-    least = UNRESOLVED * np.minimum(variance, count / groups.sum(1 / (np.abs(groups.noise) + 1e-6)))
-    unbiased = groups.spread(count / np.maximum(count - 1, 1))
+    min_variance = UNRESOLVED * np.minimum(variance, count / groups.sum(1 / (np.abs(groups.noise) + 1e-6)))
+    unbiased = groups.per_star(count / np.maximum(count - 1, 1))
     for _ in range(GAUSSIAN_STEPS):
-        w = velocity_weight(groups.spread(variance), groups.noise)
+        w = velocity_weight(groups.per_star(variance), groups.noise)
         mean = groups.sum(w * groups.v) / groups.sum(w)
-        excess = unbiased * (groups.v - groups.spread(mean)) ** 2 - groups.noise
-        variance = np.maximum(groups.sum(w * w * excess) / groups.sum(w * w), least)
-    return np.array([mean, np.sqrt(variance) * (variance > least)])
+        excess = unbiased * (groups.v - groups.per_star(mean)) ** 2 - groups.noise
+        variance = np.maximum(groups.sum(w * w * excess) / groups.sum(w * w), min_variance)
+    return np.array([mean, np.sqrt(variance) * (variance > min_variance)])
 
 
 def fit_gauss_hermite(groups: VelocityGroups, start: np.ndarray, free: int = 4) -> np.ndarray:
     """Rows of centre, width, h3 and h4, of which the first `free` are fitted. `start` may lack the last two."""
     best = np.vstack([start, np.zeros((4 - len(start), start.shape[1]))])
-    trial, step, height = best.copy(), np.zeros_like(best), np.full(best.shape[1], -np.inf)
+    trial, step, best_ln_l = best.copy(), np.zeros_like(best), np.full(best.shape[1], -np.inf)
     active, prior = np.arange(best.shape[1]), np.array([0, 0, 1, 1])[:free, None] / H3_H4_PRIOR**2
     for _ in range(MAX_STEPS):
         here = trial[:, active]
         ln_density, scores = convolved(groups, here)
-        value = groups.sum(ln_density) - np.sum(prior * here[:free] ** 2, axis=0) / 2
-        slope = groups.sum(scores[:free]) - prior * here[:free]
-        # The scores' covariance stands in for the curvature.
+        ln_l = groups.sum(ln_density) - np.sum(prior * here[:free] ** 2, axis=0) / 2
+        gradient = groups.sum(scores[:free]) - prior * here[:free]
+        # The outer product of the stars' gradients estimates minus the Hessian.
         curvature = np.array([groups.sum(score * scores[:free]) for score in scores[:free]]).T
-        change = np.linalg.solve(curvature + np.diag(prior[:, 0] + 1e-9), slope.T[..., None])[..., 0].T
-        gain = np.sum(slope * change, axis=0)
+        change = np.linalg.solve(curvature + np.diag(prior[:, 0] + 1e-9), gradient.T[..., None])[..., 0].T
+        gain = np.sum(gradient * change, axis=0)
         change /= np.maximum(1, 10 * np.abs([change[1] / here[1], *change[2:]]).max(axis=0))
-        better = value > height[active]
+        better = ln_l > best_ln_l[active]
         improved = active[better]
-        best[:, improved], height[improved], step[:free, improved] = here[:, better], value[better], change[:, better]
+        best[:, improved], best_ln_l[improved], step[:free, improved] = here[:, better], ln_l[better], change[:, better]
         step[:, active[~better]] /= 2
         trial = best + step
         trial[2:] = np.clip(trial[2:], -MAX_H3_H4, MAX_H3_H4)
-        going = ~better | (gain >= TOLERANCE)
-        if not going.any():
+        unfinished = ~better | (gain >= TOLERANCE)
+        if not unfinished.any():
             break
-        groups, active = groups.only(going), active[going]
+        groups, active = groups.only(unfinished), active[unfinished]
     return best
 
 
@@ -104,24 +104,26 @@ def convolved(groups: VelocityGroups, parameters: np.ndarray) -> tuple[np.ndarra
 
     Each term is a derivative of a Gaussian, and stays one when it is blurred.
     """
-    centre, width, h3, h4 = groups.spread(parameters)
+    centre, width, h3, h4 = groups.per_star(parameters)
     offset, precision = groups.v - centre, 1 / np.maximum(width**2 + groups.noise, UNRESOLVED * width**2)
     x, ratio = offset * precision * width, precision * width**2
     terms = [np.ones_like(x), x]
     for n in range(1, 6):
         terms.append(x * terms[n] - n * ratio * terms[n - 1])
     third, fourth = (
-        [sum(row[n] * terms[n + shift] for n in np.flatnonzero(row)) for shift in range(3)] for row in SERIES[1:]
+        [sum(row[n] * terms[n + shift] for n in np.flatnonzero(row)) for shift in range(3)] for row in GAUSS_HERMITE[1:]
     )
     series, by_centre, by_blur = (terms[n] + h3 * third[n] + h4 * fourth[n] for n in range(3))
-    by_powers = sum(n * (h3 * SERIES[1, n] if n % 2 else h4 * SERIES[2, n]) * terms[n] for n in range(1, 5))
+    by_powers = sum(
+        n * (h3 * GAUSS_HERMITE[1, n] if n % 2 else h4 * GAUSS_HERMITE[2, n]) * terms[n] for n in range(1, 5)
+    )
     positive, series = series > FLOOR, np.maximum(series, FLOOR)
     masses = _masses(parameters)
-    norm, slopes = masses.sum(axis=-1), ((masses > 0) * ON_GRID[1:, None]).sum(axis=-1)
+    norm, norm_gradient = masses.sum(axis=-1), ((masses > 0) * ON_GRID[1:, None]).sum(axis=-1)
     scores = np.array([by_centre / width, (by_blur + by_powers) / width, third[0], fourth[0]]) * (positive / series)
     scores[:2] += ~positive * np.array([terms[1], terms[2]]) / width
-    scores[2:] -= groups.spread(slopes / norm)
-    return np.log(series / groups.spread(norm) * np.sqrt(precision / (2 * np.pi))) - offset**2 * precision / 2, scores
+    scores[2:] -= groups.per_star(norm_gradient / norm)
+    return np.log(series / groups.per_star(norm) * np.sqrt(precision / (2 * np.pi))) - offset**2 * precision / 2, scores
 
 
 def second_moment(parameters: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ def _method(rows: Rows, source: TableSource, section: DistancesSection) -> str:
 
 
 def _photometric(rows: Rows, section: DistancesSection) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the distances that each colour gives, as in the paper's section 3.1.1."""
+    """The mean of the distances that each colour gives, as in Zhang et al. (2013), section 3.1.1."""
     table = _sequences(section)
     colours = [name for name in COLOURS if name in rows and name in table]
     if not colours:

@@ -29,9 +29,9 @@ class EquilibriumPopulation:
     def velocities(self, z: np.ndarray, random: np.random.Generator) -> np.ndarray:
         if self._isothermal:
             return random.normal(0, self._scale, len(z))
-        # By equation 2, f(E) mixes the heights at which stars turn with the weight −dν/dz.
-        turning = np.abs(z) + random.exponential(self._scale, len(z))
-        speed = np.sqrt(2 * (self._potential_at(turning) - self._potential_at(z)))
+        # Zhang et al. (2013), eq. 2: f(E) is a mixture of orbits whose greatest heights are distributed as −dν/dz.
+        z_max = np.abs(z) + random.exponential(self._scale, len(z))
+        speed = np.sqrt(2 * (self._potential_at(z_max) - self._potential_at(z)))
         return speed * np.cos(np.pi * random.random(len(z)))
 
     def _potential_at(self, z: np.ndarray) -> np.ndarray:

@@ -7,11 +7,11 @@ from hpcgal.jeans.data.dispersions import VelocityGroups, convolved, fit_gauss_h
 from hpcgal.jeans.data.stars import TracerStars
 from hpcgal.jeans.settings import Settings
 
-EXAMPLE_HEIGHT = 0.65  # kpc, the bin of the paper's Figure 5
+EXAMPLE_HEIGHT = 0.65  # kpc, the bin of Figure 5 of Zhang et al. (2013)
 
 
 def error_map(stars: TracerStars, sun_height: float) -> dict[str, np.ndarray]:
-    """The histogram of the paper's Figure 3."""
+    """The histogram of heights and velocity errors: Zhang et al. (2013), Figure 3."""
     points = np.array([np.abs(stars.z + sun_height), stars.vz_error])[:, np.isfinite(stars.vz)]
     if not points[1].any():
         return {}
@@ -21,7 +21,7 @@ def error_map(stars: TracerStars, sun_height: float) -> dict[str, np.ndarray]:
 
 
 def example_bins(stars: np.ndarray, cells: HeightCells, settings: Settings) -> dict[str, np.ndarray]:
-    """One bin of each population, as in the paper's Figure 5: its histogram, and three fits."""
+    """One bin of each population, as in Zhang et al. (2013), Figure 5: its histogram, and three fits."""
     edges, rows = cells.bin_edges, []
     for number, counts in enumerate(cells.binned(cells.side("both")["measured"])):
         full = np.flatnonzero(counts >= settings.volume.least_stars)

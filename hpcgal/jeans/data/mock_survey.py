@@ -14,7 +14,7 @@ from hpcgal.observations.frames import motion_axes
 from hpcgal.observations.luminosity import modulus
 from hpcgal.units import KMS_PER_KPC_MASYR
 
-# The paper's section 2.
+# Zhang et al. (2013), section 2.
 BOXES = [
     AbundanceBoxSection(feh=(-0.5, 0.3), alpha=(0.0, 0.15)),
     AbundanceBoxSection(feh=(-1.0, -0.3), alpha=(0.15, 0.25)),
@@ -80,7 +80,7 @@ def _photometric_stars(
     g_r, g_i = random.normal([colour, g_minus_i(colour)], COLOUR_ERROR)
     kept = (g_r > COLOURS[0]) & (g_r < COLOURS[1]) & (mag > MAGNITUDES[0]) & (mag < MAGNITUDES[1])
     for box in BOXES[:number] + BOXES[number + 1 :]:
-        kept &= ~in_box(box, feh, alpha)  # or a box would mix two shapes
+        kept &= ~in_box(box, feh, alpha)  # or a box would mix two scale heights
 
     solar_motion = np.subtract(settings.sun.velocity, [0, settings.rotation.speed, 0])
     velocity = random.normal(0, PLANAR_DISPERSIONS[number], (3, count)) - solar_motion[:, None]

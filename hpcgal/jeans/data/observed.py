@@ -1,4 +1,4 @@
-"""A table of observables: its cuts, and heights and velocities with their errors."""
+"""A table of observables: its cuts (Zhang et al. (2013), section 2), and heights and velocities with errors."""
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class ObservedCatalogue:
         return PlateTracers(stars[near], radius[near], abs_mag[near], self._plates, settings)
 
     def _stars(self, scale: float) -> tuple[TracerStars, np.ndarray]:
-        """The stars, and their Galactocentric radii. Errors are propagated linearly."""
+        """The stars, and their Galactocentric radii (eq. 10). Errors are propagated linearly."""
         columns, axes, settings = self._columns, self._axes, self._settings
         distance = scale * columns["distance"]
         x, y, z = distance * axes[2]
@@ -93,12 +93,12 @@ class ObservedCatalogue:
         motion, error = (speed * [columns[name + end] for name in MOTIONS] for end in ("", "_error"))
         correlation = np.clip(np.nan_to_num(columns.get("pmra_pmdec_corr", 0.0)), -1, 1)
 
-        def along(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def along(projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """A component of the velocity, and its change with each of four independent errors."""
-            east, north, away = shares * error
-            stretch = (shares * motion)[:2].sum(axis=0) * columns["distance_error"] / columns["distance"]
-            changes = [east + correlation * north, np.sqrt(1 - correlation**2) * north, away, stretch]
-            return (shares * motion).sum(axis=0), np.array(changes)
+            east, north, away = projection * error
+            from_distance = (projection * motion)[:2].sum(axis=0) * columns["distance_error"] / columns["distance"]
+            changes = [east + correlation * north, np.sqrt(1 - correlation**2) * north, away, from_distance]
+            return (projection * motion).sum(axis=0), np.array(changes)
 
         vz, vz_changes = along(axes[:, 2])
         vR, vR_changes = along((axes[:, 0] * x + axes[:, 1] * y) / radius)
@@ -120,5 +120,5 @@ def _within(rows: Rows, name: str, limits: tuple[float, float] | None) -> np.nda
     return (rows[name] >= limits[0]) & (rows[name] <= limits[1])
 
 
-def _above(rows: Rows, name: str, least: float | None) -> np.ndarray:
-    return _within(rows, name, None if least is None else (np.nextafter(least, np.inf), np.inf))
+def _above(rows: Rows, name: str, limit: float | None) -> np.ndarray:
+    return _within(rows, name, None if limit is None else (np.nextafter(limit, np.inf), np.inf))

@@ -21,7 +21,7 @@ COLUMNS = populations.COLUMNS | {
     "vR_vz_corr": Column(required=False),
 }
 MAX_SPEED = 900.0  # km/s, well above the escape speed
-TYPICAL = {"z": (0.005, 10.0), "vz": (1.0, 200.0)}  # the range of a disc's median distance from its median
+TYPICAL = {"z": (0.005, 10.0), "vz": (1.0, 200.0)}  # the median absolute deviations that a disc can have
 MAX_CORRELATION = 0.5  # a correlation of vR with vz, far above any disc's
 MISSING_ADVICE = "set data.missing if it marks a missing value"
 
@@ -71,10 +71,10 @@ def check_errors(rows: Rows, vz: np.ndarray, error: np.ndarray, columns: str) ->
 
 
 def _check(rows: Rows, settings: Settings) -> None:
-    for name, (least, most) in TYPICAL.items():
+    for name, (low, high) in TYPICAL.items():
         values = rows[name][np.isfinite(rows[name])]
         spread = np.median(np.abs(values - np.median(values))) if len(values) else 0.0
-        if len(values) >= populations.MIN_STARS and not least <= spread <= most:
+        if len(values) >= populations.MIN_STARS and not low <= spread <= high:
             raise InputError(
                 f"{rows.file}: {name} spreads over {spread:.3g} {COLUMNS[name].unit}, which no disc's stars do; "
                 f"check the column, and give its unit as data.units.{name}"

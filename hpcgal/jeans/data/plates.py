@@ -16,7 +16,7 @@ COLUMNS = (
     | {"mag_min": Column("mag"), "mag_max": Column("mag")}
 )
 MAGNITUDE_STEP, MAX_MAGNITUDE_BINS = 0.1, 60
-RINGS, STEPS_IN_RING = 4, 4  # the map has the paper's 0.5 kpc columns; the radial fit has finer ones
+RINGS, STEPS_IN_RING = 4, 4  # the map has 0.5 kpc bins in R by default; the radial fit has finer ones
 RADIUS_MARGIN = 1.05  # of a plate's radius
 ITERATIONS = 60
 
@@ -24,7 +24,7 @@ ITERATIONS = 60
 def read_plates(
     source: TableSource, stars: Rows, away: np.ndarray, measured: np.ndarray, settings: Settings, reporter: Reporter
 ) -> SurveyPlates:
-    """Equation 13. Unless the table has n_spec, a plate's spectra are its `measured` stars, giants included."""
+    """Weights by Zhang et al. (2013), eq. 13. By default, n_spec counts a plate's `measured` stars, giants too."""
     rows = read_table(source, COLUMNS)
     for name in COLUMNS.keys() & set(rows) - {"plate"}:
         rows.require(np.isfinite(rows[name]), name, "must be a number")
@@ -73,20 +73,22 @@ class PlateTracers:
         self.stars, self._radius, self._plates, self._sun = stars, radius, plates, settings.sun.distance
         self._radii = np.linspace(*settings.volume.radii, RINGS * STEPS_IN_RING + 1)
         step = max(MAGNITUDE_STEP, np.ptp(abs_mag) / MAX_MAGNITUDE_BINS)
-        _, self._class = np.unique(np.floor(abs_mag / step), return_inverse=True)
-        self._abs_mags = np.bincount(self._class, abs_mag) / np.bincount(self._class)
+        _, self._magnitude_bin = np.unique(np.floor(abs_mag / step), return_inverse=True)
+        self._abs_mags = np.bincount(self._magnitude_bin, abs_mag) / np.bincount(self._magnitude_bin)
 
     def effective_volume(self, edges: np.ndarray) -> EffectiveVolume:
         volumes = effective_volumes(self._plates, self._abs_mags, self._radii, edges, self._sun)
         volumes[..., len(edges) // 2 - 1] = 0  # too wide a cell to have one density
         stars, count = self.stars, self.stars.population.max() + 1
-        walls = [np.arange(count + 1) - 0.5, np.arange(len(volumes) + 1) - 0.5, self._radii, edges]
+        bin_edges = [np.arange(count + 1) - 0.5, np.arange(len(volumes) + 1) - 0.5, self._radii, edges]
         offsets = (self._radii[1:] + self._radii[:-1]) / 2 - self._sun
-        points = np.column_stack([stars.population, self._class, self._radius, stars.z])
-        counts = np.histogramdd(points, walls)[0] * (volumes > 0)
-        shares, slopes = map(np.array, zip(*(_factors(part, volumes, offsets) for part in counts), strict=True))
+        points = np.column_stack([stars.population, self._magnitude_bin, self._radius, stars.z])
+        counts = np.histogramdd(points, bin_edges)[0] * (volumes > 0)
+        shares, gradients = map(
+            np.array, zip(*(_luminosity_and_gradient(part, volumes, offsets) for part in counts), strict=True)
+        )
         by_radius = np.tensordot(shares, volumes, 1)
-        at_sun = np.einsum("prz,pr->pz", by_radius, np.exp(slopes[:, None] * offsets))
+        at_sun = np.einsum("prz,pr->pz", by_radius, np.exp(gradients[:, None] * offsets))
         maps = {
             name: part.reshape(count, RINGS, STEPS_IN_RING, -1).sum(axis=2)
             for name, part in (("stars", counts.sum(axis=1)), ("volume", by_radius))
@@ -94,20 +96,20 @@ class PlateTracers:
         return EffectiveVolume(at_sun, np.broadcast_to((edges[1:] + edges[:-1]) / 2, at_sun.shape), maps)
 
 
-def _factors(counts: np.ndarray, volumes: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, float]:
+def _luminosity_and_gradient(counts: np.ndarray, volumes: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, float]:
     """The share of each absolute magnitude and d ln ν / dR, by Poisson likelihood, improving each factor in turn.
 
     The magnitudes of the observed stars would not do, since bright ones are seen through more volume.
     """
     by_magnitude, by_radius, by_height = (counts.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1)))
-    shares, slope = by_magnitude / max(by_magnitude.sum(), 1), 0.0
+    shares, gradient = by_magnitude / max(by_magnitude.sum(), 1), 0.0
     for _ in range(ITERATIONS * bool(counts.any())):
-        radial = np.exp(slope * offsets)
+        radial = np.exp(gradient * offsets)
         reach = np.tensordot(shares, volumes, 1) * radial[:, None]
         density = by_height / np.maximum(reach.sum(axis=0), 1e-300)
         expected = reach @ density
         # The 1 is a weak prior, for surveys that span no range of R.
-        slope += (offsets @ (by_radius - expected) - slope) / (offsets**2 @ expected + 1)
+        gradient += (offsets @ (by_radius - expected) - gradient) / (offsets**2 @ expected + 1)
         shares = by_magnitude / np.maximum(volumes @ density @ radial, 1e-300)
         shares /= shares.sum()
-    return shares, slope
+    return shares, gradient

@@ -81,7 +81,7 @@ def renumbered(
 
 
 def abundance_map(rows: Rows, chosen: np.ndarray) -> dict[str, np.ndarray]:
-    """The histogram of the paper's Figure 1."""
+    """The histogram of [Fe/H] and [α/Fe]: Zhang et al. (2013), Figure 1."""
     if "feh" not in rows or "alpha" not in rows:
         return {}
     both = np.column_stack([rows["feh"], rows["alpha"]])

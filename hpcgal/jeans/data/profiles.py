@@ -1,4 +1,4 @@
-"""The stars shared out among ranks, and their binned profiles."""
+"""The stars shared out among ranks, and their binned densities (Zhang et al. (2013), eq. 11) and dispersions."""
 
 from dataclasses import dataclass
 

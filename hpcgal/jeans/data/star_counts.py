@@ -1,4 +1,4 @@
-"""From a catalogue to the cells that the models fit, about the plane that the stars show."""
+"""From a catalogue to the cells that the models fit, with heights measured from the fitted mid-plane."""
 
 from dataclasses import dataclass
 
@@ -29,6 +29,7 @@ class StarCounts:
 def count_stars(
     catalogue: TracerCatalogue, settings: Settings, reporter: Reporter, scale: float
 ) -> tuple[StarCounts, np.ndarray]:
+    """With all distances multiplied by `scale`. Also returns the rows of single stars that `count_cells` gives."""
     tracers, names, volume = catalogue.tracers(scale, settings, reporter), catalogue.names, settings.volume
     fitted, velocity = {}, settings.sun.velocity[2]
     if "vertical_velocity" in settings.sun.fit:

@@ -31,7 +31,7 @@ class TracerStars:
 
 @dataclass(frozen=True)
 class EffectiveVolume:
-    """What a survey reaches of each cell in height: a row for each population, so that stars = density × volume."""
+    """How much of each cell in height a survey sees: a row for each population, so that stars = density × volume."""
 
     volume: np.ndarray
     height: np.ndarray  # the middle of the part that is reached

@@ -1,4 +1,4 @@
-"""The volume that a survey's plates reach, by absolute magnitude, radius and height: equations 12 to 19."""
+"""Plates' effective volumes, by absolute magnitude, radius and height: Zhang et al. (2013), eqs. 12 to 19."""
 
 from dataclasses import dataclass
 from functools import cache

@@ -99,8 +99,8 @@ def _stretched(settings: Settings, scale: float, sun_height: float) -> Settings:
 
 def _report_thin_bins(sample: BinnedSample, settings: Settings, reporter: Reporter) -> None:
     profile, edges = sample.profile("both", settings.model.dispersion), sample.cells.bin_edges
-    usable, least = usable_bins(profile), settings.volume.least_stars
-    need = f"{MIN_BINS} bins with {least} stars and a dispersion that their errors do not hide"
+    usable, min_stars = usable_bins(profile), settings.volume.least_stars
+    need = f"{MIN_BINS} bins with {min_stars} stars and a dispersion that their errors do not hide"
     if not usable.any():
         raise InputError(f"volume.bin_width: no population has {need}; change the width, or use flexible tracers")
     for name, kept, stars, density in zip(sample.names, usable, profile.stars, profile.density, strict=True):
@@ -131,10 +131,10 @@ def _run_chains(fits: dict[str, ForceFit], settings: Settings, job: Job) -> dict
         return {f"{name}/{key}": part for name, chain in chains.items() for key, part in chain.state().items()}
 
     with job.reporter.progress("Sampling", sum(not chain.finished for chain in chains.values())) as advance:
-        while going := [chain for chain in chains.values() if not chain.finished]:
-            for chain in going[ranks.rank :: ranks.size]:
+        while unfinished := [chain for chain in chains.values() if not chain.finished]:
+            for chain in unfinished[ranks.rank :: ranks.size]:
                 chain.advance()
-            for number, chain in enumerate(going):
+            for number, chain in enumerate(unfinished):
                 chain.restore(ranks.broadcast(chain.state(), number % ranks.size))
                 if chain.finished:
                     advance()

@@ -20,7 +20,10 @@ NODES = 40  # at which the force is evaluated
 MAX_ITERATIONS, HALVINGS = 60, 25
 MAX_STEP = 1.0  # step in ln σ²
 TOLERANCE = 0.01  # in −2 ln L
-KNOT_FACTORS, POOR = (1, 2, 4), 1e-3  # a population that fits with a lower p-value gets more knots
+KNOT_FACTORS, REFINING_P_VALUE = (
+    (1, 2, 4),
+    1e-3,
+)  # a population whose p-value is below the second gets the next multiple of knots
 
 
 class FlexibleTracers:
@@ -39,8 +42,12 @@ class FlexibleTracers:
                     cells, own, from_nodes, tilt.coefficients[n], tilt.whitening[n], knot_factor
                 )
             self.converged, shared = self._maximise(law)
-            chances = [chdtrc(linear.freedom, np.sum((linear.grouped @ shared) ** 2)) for linear in self._linear]
-            if not (poor := [n for n, chance in zip(self._models, chances, strict=True) if chance < POOR]):
+            p_values = [
+                chdtrc(linear.degrees_of_freedom, np.sum((linear.grouped @ shared) ** 2)) for linear in self._linear
+            ]
+            if not (
+                poor := [n for n, p_value in zip(self._models, p_values, strict=True) if p_value < REFINING_P_VALUE]
+            ):
                 break
 
     def residuals(self, law: ForceLaw, values: ParameterValues) -> np.ndarray:
@@ -49,7 +56,7 @@ class FlexibleTracers:
     def goodness(self, law: ForceLaw, values: ParameterValues) -> ChiSquare:
         grouped = np.hstack([linear.grouped @ self._shared(law, values)[0] for linear in self._linear])
         density, dispersion = np.sum(grouped**2, axis=1)
-        return ChiSquare(density, dispersion, round(sum(linear.freedom for linear in self._linear)))
+        return ChiSquare(density, dispersion, round(sum(linear.degrees_of_freedom for linear in self._linear)))
 
     def curves(self, law: ForceLaw, values: ParameterValues, random: np.random.Generator) -> np.ndarray:
         shared = self._shared(law, values)
@@ -60,6 +67,7 @@ class FlexibleTracers:
         return np.exp(np.minimum([logs[0], logs[1] / 2], 200))
 
     def _shared(self, law: ForceLaw, values: ParameterValues) -> np.ndarray:
+        """A row for each trial: the force at the nodes, the tilt's gradient, and 1."""
         force = law.force(self._nodes, values)
         ones = np.ones((len(force), 1))
         return np.hstack([force, ones * values.get(TILT_GRADIENT, 0.0), ones])
@@ -73,18 +81,18 @@ class FlexibleTracers:
         shared = self._shared(law, fit.values(np.array([[parameter.start for parameter in fit.parameters]])))[0]
         own = [model.normalised(model.start, shared) for model in models]
         for _ in range(MAX_ITERATIONS):
-            self._linear = [model.linear(mine, shared) for model, mine in zip(models, own, strict=True)]
+            self._linear = [model.linearise(mine, shared) for model, mine in zip(models, own, strict=True)]
             # The last row of the triangle is a constant.
             self._matrix = np.linalg.qr(np.vstack([linear.residuals for linear in self._linear])).R[: NODES + 1]
-            aim = self._shared(law, fit.values(fit.optimum()[None]))[0]
-            aim = min(aim, shared, key=lambda trial: np.sum((self._matrix @ trial) ** 2))
-            changes = [linear.change @ aim for linear in self._linear]
+            target = self._shared(law, fit.values(fit.optimum()[None]))[0]
+            target = min(target, shared, key=lambda trial: np.sum((self._matrix @ trial) ** 2))
+            changes = [linear.change @ target for linear in self._linear]
             dofs = [model.dof(mine) for model, mine in zip(models, own, strict=True)]
             before = self._deviance(own, shared, dofs)
             largest = max(np.abs(change[1:-2]).max() for change in changes)
             for step in 0.5 ** np.arange(HALVINGS) / max(1, largest / MAX_STEP):
                 trial = [mine + step * change for mine, change in zip(own, changes, strict=True)]
-                moved = shared + step * (aim - shared)
+                moved = shared + step * (target - shared)
                 if (gain := before - self._deviance(trial, moved, dofs)) > -TOLERANCE:
                     break
             if gain < TOLERANCE * step:

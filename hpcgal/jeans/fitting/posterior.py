@@ -1,4 +1,4 @@
-"""A force law and a tracer model together: their best fit, and their posterior."""
+"""A force law and a tracer model together: their best fit, and their posterior (Zhang et al. (2013), section 3.4)."""
 
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from hpcgal.jeans.model.tracers import ChiSquare, TracerModel
 MIN_WALKERS, WALKERS_PER_PARAMETER = 64, 6
 CANDIDATES = 10  # for each walker's start
 PRIOR_POINTS = 50
-EDGE = 0.02  # of a parameter's error
+EDGE = 0.02  # a best value this near an end of its range, in posterior standard deviations, lies on the edge
 
 PosteriorSamples = dict[str, np.ndarray]
 
@@ -41,18 +41,18 @@ class ForceFit:
         found[inside] = -0.5 * np.sum(self.residuals(rows[inside]) ** 2, axis=1)
         if self.law.jeffreys:
             stars, z_h = rows[inside, :2].T
-            found[inside] += np.log(stars * np.interp(z_h, *self._information))
+            found[inside] += np.log(stars * np.interp(z_h, *self._jeffreys_in_z_h))
         return found
 
     @cached_property
-    def _information(self) -> tuple[np.ndarray, np.ndarray]:
+    def _jeffreys_in_z_h(self) -> tuple[np.ndarray, np.ndarray]:
         """Jeffreys's prior is the root of the Fisher determinant, which is Σ★ times this function of z_h."""
         heights = self._low[1] + (self._high[1] - self._low[1]) * np.linspace(0.03, 1, PRIOR_POINTS) ** 2
         rows = np.tile(self.best, (PRIOR_POINTS, 1))
         rows[:, 0], rows[:, 1] = self._start[0], heights
-        shaping = [parameter.name in EXPONENTS.get(self.law.name, ()) for parameter in self.parameters]
-        slopes = np.delete([self._jacobian(row) * (self._high - self._low) for row in rows], shaping, axis=2)
-        logs = np.log(np.linalg.svdvals(slopes) + 1e-300).sum(axis=1)
+        is_exponent = [parameter.name in EXPONENTS.get(self.law.name, ()) for parameter in self.parameters]
+        jacobians = np.delete([self._jacobian(row) * (self._high - self._low) for row in rows], is_exponent, axis=2)
+        logs = np.log(np.linalg.svdvals(jacobians) + 1e-300).sum(axis=1)
         return heights, np.exp(logs - logs.max()) + 1e-300
 
     @cached_property
@@ -98,11 +98,11 @@ class ForceFit:
         """Starts that already follow the posterior roughly: the likelier of many draws about the best fit."""
         count, width = max(MIN_WALKERS, WALKERS_PER_PARAMETER * len(self.best)), self._high - self._low
         scaled = self._jacobian(self.best) * width
-        root = np.linalg.cholesky(np.linalg.inv(scaled.T @ scaled + 12 * np.eye(len(width))))
-        places = (self.best - self._low) / width + random.standard_normal((CANDIDATES, count, len(width))) @ root.T
+        cholesky = np.linalg.cholesky(np.linalg.inv(scaled.T @ scaled + 12 * np.eye(len(width))))
+        places = (self.best - self._low) / width + random.standard_normal((CANDIDATES, count, len(width))) @ cholesky.T
         rows = self._low + width * (1 - np.abs(places % 2 - 1))  # reflected into their ranges
-        merit = np.concatenate([self.ln_posterior(part) for part in rows]) + 4 * random.gumbel(size=CANDIDATES * count)
-        return np.concatenate(rows)[np.argsort(-merit)[:count]]
+        score = np.concatenate([self.ln_posterior(part) for part in rows]) + 4 * random.gumbel(size=CANDIDATES * count)
+        return np.concatenate(rows)[np.argsort(-score)[:count]]
 
     def _jacobian(self, row: np.ndarray) -> np.ndarray:
         steps = 1e-8 * (self._high - self._low)

@@ -1,4 +1,4 @@
-"""The paper's model: exponential tracers, fitted to binned densities and dispersions. Equations 23 to 28."""
+"""Exponential tracers, fitted to binned densities and dispersions: Zhang et al. (2013), eqs. 23 to 28."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from hpcgal.inference.priors import Uniform
 from hpcgal.inference.space import Parameter
 from hpcgal.jeans.data.profiles import VerticalProfile
 from hpcgal.jeans.model.force_laws import NOT_NEGATIVE, ForceLaw, ParameterValues
-from hpcgal.jeans.model.tilt import TILT_GRADIENT, TiltTerm, shapes
+from hpcgal.jeans.model.tilt import TILT_GRADIENT, TiltTerm, tilt_basis
 from hpcgal.jeans.model.tracers import ChiSquare
 
 MIN_BINS = 3
@@ -19,7 +19,7 @@ QUADRATURE_NODES, QUADRATURE_WEIGHTS = -3 * np.log((1 + _NODES) / 2), 1.5 * _WEI
 
 
 def variance(force: Callable[[np.ndarray], np.ndarray], z: np.ndarray, scale_height: np.ndarray) -> np.ndarray:
-    """σ_z²: the weight of all the tracers above z, for each one at z. `force` is given a further, first axis."""
+    """σ_z² = ∫ ν |K_z| dz′ / ν(z), from z upwards: eq. 9, of which eq. 24 is a case. `force` gets a new first axis."""
     heights = z + np.multiply.outer(QUADRATURE_NODES, scale_height)
     return scale_height * np.einsum("n,n...->...", QUADRATURE_WEIGHTS, force(heights))
 
@@ -50,54 +50,55 @@ class ExponentialTracers:
     def __init__(self, profile: VerticalProfile, names: list[str], heights: np.ndarray, tilt: TiltTerm) -> None:
         usable = usable_bins(profile)
         self._bins = VerticalProfile(**{name: part[usable] for name, part in vars(profile).items()})
-        self._fitted, self._owner = np.unique(np.nonzero(usable)[0], return_inverse=True)
-        self._members = np.eye(len(self._fitted))[self._owner]
+        self._fitted, self._population = np.unique(np.nonzero(usable)[0], return_inverse=True)
+        self._members = np.eye(len(self._fitted))[self._population]
         self._count, self._heights, self._tilt = len(names), heights, tilt
-        self._base = np.array([self._bins.height[members > 0].min() for members in self._members.T])
-        self.parameters, self._errors = [], np.zeros((2, len(self._owner)))
+        self._lowest = np.array([self._bins.height[members > 0].min() for members in self._members.T])
+        self.parameters, self._errors = [], np.zeros((2, len(self._population)))
         for number, members in zip(self._fitted, self._members.T > 0, strict=True):
             own = VerticalProfile(**{name: part[members] for name, part in vars(self._bins).items()})
             self._errors[:, members] = _smooth_errors(own)
-            slope = np.polyfit(own.height, np.log(own.density), 1)[0]
+            gradient = np.polyfit(own.height, np.log(own.density), 1)[0]
             self.parameters.append(
-                Parameter(f"h_{names[number]}", 1 / max(-slope, 0.3), SCALE_HEIGHT_PRIOR, "kpc", NOT_NEGATIVE)
+                Parameter(f"h_{names[number]}", 1 / max(-gradient, 0.3), SCALE_HEIGHT_PRIOR, "kpc", NOT_NEGATIVE)
             )
         self._names = [parameter.name for parameter in self.parameters]
         self.parameters += tilt.parameters
 
     def residuals(self, law: ForceLaw, values: ParameterValues) -> np.ndarray:
-        bins, (shape, scale) = self._bins, self._densities(values)
-        density = (shape * scale[:, self._owner] - bins.density) / self._errors[0]
-        variances = self._variances(law, values, bins.star_height, self._owner)
+        """The terms of eq. 25, with σ_z² in place of σ_z."""
+        bins, (shape, nu_0) = self._bins, self._densities(values)
+        density = (shape * nu_0[:, self._population] - bins.density) / self._errors[0]
+        variances = self._variances(law, values, bins.star_height, self._population)
         return np.hstack([density, (variances - bins.dispersion**2) / self._errors[1]])
 
     def goodness(self, law: ForceLaw, values: ParameterValues) -> ChiSquare:
         density, dispersion = np.sum(self.residuals(law, values).reshape(2, -1) ** 2, axis=1)
-        return ChiSquare(density, dispersion, 2 * len(self._owner) - 2 * len(self._fitted))
+        return ChiSquare(density, dispersion, 2 * len(self._population) - 2 * len(self._fitted))
 
     def curves(self, law: ForceLaw, values: ParameterValues, random: np.random.Generator) -> np.ndarray:
-        scale, z = self._densities(values)[1], self._heights
-        found = np.full((2, len(scale), self._count, len(z)), np.nan)
+        nu_0, z = self._densities(values)[1], self._heights
+        found = np.full((2, len(nu_0), self._count, len(z)), np.nan)
         for place, (number, name) in enumerate(zip(self._fitted, self._names, strict=True)):
-            found[0, :, number] = scale[:, place, None] * np.exp((self._base[place] - z) / values[name])
+            found[0, :, number] = nu_0[:, place, None] * np.exp((self._lowest[place] - z) / values[name])
             found[1, :, number] = np.sqrt(np.maximum(self._variances(law, values, z, np.full(len(z), place)), 0))
         return found
 
-    def _scale_heights(self, values: ParameterValues, owner: np.ndarray) -> np.ndarray:
-        return np.hstack([values[name] for name in self._names])[:, owner]
+    def _scale_heights(self, values: ParameterValues, population: np.ndarray) -> np.ndarray:
+        return np.hstack([values[name] for name in self._names])[:, population]
 
     def _densities(self, values: ParameterValues) -> tuple[np.ndarray, np.ndarray]:
-        """The exponential's mean over each bin; and each population's best multiple, by equation 27 corrected."""
-        bins, h = self._bins, self._scale_heights(values, self._owner)
-        shape = np.exp((self._base[self._owner] - bins.height) / h) * (1 + bins.height_variance / (2 * h * h))
+        """The exponential's mean over each bin; and each population's best ν₀, by eq. 26 (eq. 27 is in error)."""
+        bins, h = self._bins, self._scale_heights(values, self._population)
+        shape = np.exp((self._lowest[self._population] - bins.height) / h) * (1 + bins.height_variance / (2 * h * h))
         weighted = shape / self._errors[0] ** 2
         return shape, (weighted * bins.density) @ self._members / ((weighted * shape) @ self._members)
 
-    def _variances(self, law: ForceLaw, values: ParameterValues, z: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    def _variances(self, law: ForceLaw, values: ParameterValues, z: np.ndarray, population: np.ndarray) -> np.ndarray:
         def force(heights: np.ndarray) -> np.ndarray:
             if not self._tilt.parameters:
                 return law.force(heights, values)
-            cross = np.einsum("...bk,bk->...b", shapes(heights), self._tilt.coefficients[self._fitted[owner]])
+            cross = np.einsum("...bk,bk->...b", tilt_basis(heights), self._tilt.coefficients[self._fitted[population]])
             return law.force(heights, values) - values[TILT_GRADIENT] * cross
 
-        return variance(force, z, self._scale_heights(values, owner))
+        return variance(force, z, self._scale_heights(values, population))

@@ -1,4 +1,4 @@
-"""The five laws for the vertical force: equations 21, 22 and A1 to A3. Forces are |K_z|, in (km/s)²/kpc."""
+"""The five laws for the vertical force |K_z|, in (km/s)²/kpc: Zhang et al. (2013), eqs. 21, 22 and A1 to A3."""
 
 from collections.abc import Callable, Mapping
 
@@ -35,11 +35,11 @@ def _general(z: np.ndarray, z_h: np.ndarray | float, beta: np.ndarray | float, g
 
 # The share of the stars' mass within z of the plane.
 MASS_FRACTIONS: dict[str, Callable[[np.ndarray, ParameterValues], np.ndarray]] = {
-    "kg89": lambda z, p: z / np.sqrt(z * z + p["z_h"] ** 2),
-    "exponential": lambda z, p: 1 - np.exp(-z / p["z_h"]),
-    "erf": lambda z, p: erf(z / p["z_h"]),
-    "general_1": lambda z, p: _general(z, p["z_h"], p["beta"], p["gamma"]),
-    "general_2": lambda z, p: _general(z, p["z_h"], p["beta"], p["beta"]),
+    "kg89": lambda z, p: z / np.sqrt(z * z + p["z_h"] ** 2),  # eq. 21
+    "exponential": lambda z, p: 1 - np.exp(-z / p["z_h"]),  # eq. 22
+    "erf": lambda z, p: erf(z / p["z_h"]),  # eq. A1
+    "general_1": lambda z, p: _general(z, p["z_h"], p["beta"], p["gamma"]),  # eq. A2
+    "general_2": lambda z, p: _general(z, p["z_h"], p["beta"], p["beta"]),  # eq. A3
 }
 EXPONENTS = {"general_1": ("beta", "gamma"), "general_2": ("beta",)}
 
@@ -78,7 +78,7 @@ class ForceLaw:
         return stars + gas + SURFACE_PER_DENSITY * values["rho_dm"] * z
 
     def force(self, z: np.ndarray, values: ParameterValues) -> np.ndarray:
-        """By Poisson's equation, a rising rotation curve takes up some of the mass: equation 7."""
+        """|K_z|. By Poisson's equation a rising rotation curve weakens it, for the same mass: eq. 7."""
         rotation = self._settings.rotation
         radial = 2 * rotation.speed * values.get("rotation_slope", rotation.slope) / self._settings.sun.distance
         return FORCE_PER_SURFACE * self.surface_density(z, values) - radial * z

@@ -1,4 +1,7 @@
-"""The tilt term of equation 1. If ν⟨vR vz⟩ falls with R as exp(−R/L), it takes (1/L − 1/R)⟨vR vz⟩ off |K_z|."""
+"""The tilt term of Zhang et al. (2013), eq. 1.
+
+If ν⟨vR vz⟩ falls with R as exp(−R/L), it takes (1/L − 1/R)⟨vR vz⟩ off |K_z|. The first factor is `tilt_gradient`.
+"""
 
 from dataclasses import dataclass
 
@@ -14,14 +17,14 @@ TILT_GRADIENT = "tilt_gradient"
 COEFFICIENT_PRIOR = 3000.0  # (km/s)²/kpc, a weak prior on the coefficients
 
 
-def shapes(z: np.ndarray) -> np.ndarray:
-    """⟨vR vz⟩ is 0 in the plane, and its slope may change with height. The two shapes are along the last axis."""
+def tilt_basis(z: np.ndarray) -> np.ndarray:
+    """⟨vR vz⟩ is 0 in the plane, and its slope may change with height. Two basis functions, along the last axis."""
     return np.stack([z, z * z / (1 + z)], axis=-1)
 
 
 @dataclass(frozen=True)
 class TiltTerm:
-    """Each population's ⟨vR vz⟩, in `shapes`. `whitening` turns a change of coefficients into standard errors."""
+    """Each population's ⟨vR vz⟩, in `tilt_basis`. `whitening` turns a change of coefficients into standard errors."""
 
     coefficients: np.ndarray
     whitening: np.ndarray
@@ -32,7 +35,7 @@ def fit_tilt(cells: HeightCells, sums: CellSums, settings: Settings) -> TiltTerm
     count, tilt = len(sums["tilted"]), settings.tilt
     if not tilt.include or sums["tilted"].sum() < MIN_STARS:
         return TiltTerm(np.zeros((count, 2)), np.tile(np.eye(2), (count, 1, 1)), [])
-    basis, coefficients, whitening = shapes(cells.centres), [], []
+    basis, coefficients, whitening = tilt_basis(cells.centres), [], []
     for stars, cross, square in zip(sums["tilted"], sums["cross"], sums["cross2"], strict=True):
         ridge = max(square.sum() / max(stars.sum(), 1), 1) / COEFFICIENT_PRIOR**2 * np.eye(2)
         inverse = np.linalg.inv(basis.T * stars @ basis + ridge)

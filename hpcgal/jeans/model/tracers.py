@@ -12,7 +12,7 @@ from hpcgal.jeans.model.force_laws import ForceLaw, ParameterValues
 
 @dataclass(frozen=True)
 class ChiSquare:
-    """Equation 28."""
+    """Zhang et al. (2013), eq. 28."""
 
     chi2_density: float
     chi2_dispersion: float

@@ -1,4 +1,4 @@
-"""Figures of the stars alone: counterparts of the paper's Figures 1, 3, 4 and 5, and north against south."""
+"""Figures of the stars alone: Figures 1, 3, 4 and 5 of Zhang et al. (2013), and north against south."""
 
 from functools import partial
 

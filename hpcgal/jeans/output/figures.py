@@ -1,4 +1,4 @@
-"""Figures of the fit: counterparts of the paper's Figures 6 to 13."""
+"""Figures of the fit: counterparts of Figures 6 to 13 of Zhang et al. (2013)."""
 
 from collections.abc import Callable
 from functools import partial

@@ -12,9 +12,9 @@ GRID = 2000  # points of a combined density
 def combine(
     samples: np.ndarray, systematic: float, published: dict[str, tuple[float, float, float]]
 ) -> tuple[Estimate, dict[str, np.ndarray]]:
-    """The product of this posterior for ρ_DM, blurred by a systematic error, with others: the paper's Figure 13.
+    """The product of this posterior for ρ_DM, blurred by a systematic error, with published ones.
 
-    A published value stands for two half Gaussians that meet at it.
+    This is Figure 13 of Zhang et al. (2013). A published value stands for two half Gaussians that meet at it.
     """
     values, below, above = np.reshape(list(published.values()), (-1, 3)).T[..., None]
     spread = np.hypot(samples.std(), systematic)
