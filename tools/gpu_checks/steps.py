@@ -20,6 +20,7 @@ from gpu_checks.runner import measure
 INPUTS = Path(__file__).resolve().parents[2] / "inputs"
 STOPPED = 75  # the status of a run that can be resumed
 INTERVAL_SHARE = 0.1  # of the CPU's 68% interval: how far an estimate may move
+PAPER_GRID = "scan.bar_angle=[10,20,30,40,50,60,70] scan.pattern_speed=[0,10,20,30,40,50,60,70]"
 SMALL_MESH = "mesh.plane_cells=32 mesh.height_cells=24"
 
 type Work = Callable[[str], None]
@@ -202,16 +203,7 @@ for name, case in CASES.items():
 for name, case in CASES.items():
     _add(f"resume_{name}", "the same, stopped on each device and finished on the other", partial(resumes, case))
 _add("time_m2m", "bar.toml, which should evolve in 3 s", partial(is_fast, CASES["m2m"], "", {"evolve_s": 3}))
-_add(
-    "time_scan",
-    "the paper's 56 models, which should take a minute",
-    partial(
-        is_fast,
-        CASES["m2m"]._replace(input="bar_scan", keys=f"{CASES['m2m'].keys} scan.pattern_speed=36 scan.refine=false"),
-        "scan.refine=false",
-        {"total_s": 60},
-    ),
-)
+_add("time_scan", "the paper's 56 models, in a minute", partial(is_fast, CASES["m2m"], PAPER_GRID, {"total_s": 60}))
 for name in ("live", "nbody", "survey", "tori", "mixing"):
     _add(f"time_{name}", f"{CASES[name].input}.toml as shipped", partial(is_fast, CASES[name], "", {}))
 
