@@ -42,7 +42,7 @@ def test_a_restored_chain_goes_on_exactly():
     np.testing.assert_array_equal(first.samples, second.samples)
 
 
-@pytest.mark.parametrize("most_steps", [20, 600])
+@pytest.mark.parametrize("max_steps", [20, 600])
 def test_walkers_in_separate_peaks_have_not_converged(max_steps):
     def peaks(rows):
         return -0.5 * (np.abs(rows[:, 0]) - 1) ** 2 / 1e-8 - 0.5 * rows[:, 1] ** 2 / np.where(rows[:, 0] > 0, 1, 1e-8)
