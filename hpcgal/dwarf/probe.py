@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from hpcgal.dwarf import star_terms as rows
-from hpcgal.dwarf.binary_term import GAUSSIANS, ROWS
-from hpcgal.dwarf.kepler import double_curve_sums
-from hpcgal.dwarf.orbit_draws import double_spread
-from hpcgal.dwarf.orientations import double_orient
+from hpcgal.dwarf.model import likelihood_kernel as rows
+from hpcgal.dwarf.model.binary_term import BASIS_SIZE, GAUSSIANS
+from hpcgal.dwarf.model.kepler import double_curve_sums
+from hpcgal.dwarf.model.orbit_draws import double_spread
+from hpcgal.dwarf.model.orientations import double_orient
 from hpcgal.runtime.devices import Device
 
 COUNT = 8
@@ -24,11 +24,11 @@ def probe(device: Device) -> dict[str, np.ndarray]:
     double_curve_sums(device, COUNT, sums, (even, quantiles[1], filled(COUNT)), epochs)
     double_orient(device, COUNT, found, sums, 9 * filled(COUNT), quantiles, volume, (4.0, 54.0))
 
-    shapes = (rows.MOVING_ROWS, 3), (), (), (2,), (5,), (GAUSSIANS + 1, ROWS), (GAUSSIANS, 2)
-    stars, width = rows.Observed(*(filled(1, *shape) for shape in shapes)), rows.WIDTH
+    shapes = (rows.EXPANDED_ROWS, 3), (), (), (2,), (5,), (GAUSSIANS + 1, BASIS_SIZE), (GAUSSIANS, 2)
+    stars, width = rows.StarArrays(*(filled(1, *shape) for shape in shapes)), rows.WIDTH
     stars = stars._replace(motion=device.put([[0.3, 0.2, 0.5, 0.6, 0.1]], np.float32))
     populations, totals = filled(1, 2, rows.POPULATION_ROWS * width), filled(1, 3 * width, dtype=float)
-    trials = rows.Trials(populations, filled(1, 3 * width), filled(1, ROWS * width), 1, True, False)
+    trials = rows.ParameterBlocks(populations, filled(1, 3 * width), filled(1, BASIS_SIZE * width), 1, True, False)
     rows.double_likelihood(
         device, 1, totals, filled(1, 1, 2, 3 * width), filled(1, rows.STAR_ROWS * width), stars, trials
     )

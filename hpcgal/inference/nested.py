@@ -13,17 +13,17 @@ from scipy.special import logsumexp, ndtr
 
 from hpcgal.runtime.ranks import Ranks
 
-Likelihood = Callable[[np.ndarray], np.ndarray]  # (points, dimensions) to natural logs
+type BatchLikelihood = Callable[[np.ndarray], np.ndarray]  # (points, dimensions) to natural logs
 
 PILOT_STEPS, WALKERS = 150, 128
-FOCUS, WIDEST = 4.0, 10.0  # the width of a focus, in the pilot's standard deviations; and one that does nothing
-FEWEST_MOVES, MOST_MOVES = 4, 60
-FORGOTTEN = 0.25  # chains run until their correlation with their start, as a root mean square, is this small
+FOCUS_WIDTH, UNFOCUSED_WIDTH = 4.0, 10.0  # in the pilot chains' standard deviations; and in the unit cube
+MIN_MOVES, MAX_MOVES = 4, 60
+MAX_CORRELATION = 0.25  # chains run until their correlation with their start, as a root mean square, is this small
 ACCEPTANCE = 0.3
-LEFT_OVER = 0.15  # the live points' share of the evidence at the end; they are kept, so it is not lost
+REMAINING_EVIDENCE = 0.15  # the live points' share of the evidence at the end; they are kept, so it is not lost
 
 
-class Posterior(NamedTuple):
+class NestedSamples(NamedTuple):
     """`weights` add up to 1. `correlations` are those left between new points and their parents, in each
     coordinate, while the sampler crossed the posterior.
     """
@@ -37,7 +37,7 @@ class Posterior(NamedTuple):
     correlations: np.ndarray
 
 
-def shared_out(ln_likelihood: Likelihood, ranks: Ranks, block: int) -> Likelihood:
+def shared_out(ln_likelihood: BatchLikelihood, ranks: Ranks, block: int) -> BatchLikelihood:
     """A collective version. Each rank makes one call, on whole blocks of points but for the last.
 
     A point's value must not depend on which other blocks are in the call.
@@ -53,8 +53,8 @@ def shared_out(ln_likelihood: Likelihood, ranks: Ranks, block: int) -> Likelihoo
     return evaluate
 
 
-def find_focus(ln_likelihood: Likelihood, start: np.ndarray, seed: int) -> np.ndarray:
-    """Rows of centres and widths, from short chains. A coordinate whose `start` is NaN starts anywhere."""
+def find_focus(ln_likelihood: BatchLikelihood, start: np.ndarray, seed: int) -> np.ndarray:
+    """Rows of centres and widths, from short pilot chains. A coordinate whose `start` is NaN starts anywhere."""
     rng, shape = np.random.default_rng(seed), (WALKERS, len(start))
     cube = np.where(np.isnan(start), rng.random(shape), 1 - np.abs(1 - np.abs(start + 0.01 * rng.normal(size=shape))))
     ln_l, seen = np.maximum(ln_likelihood(cube), -1e300), []
@@ -66,11 +66,11 @@ def find_focus(ln_likelihood: Likelihood, start: np.ndarray, seed: int) -> np.nd
         cube[inside[taken]], ln_l[inside[taken]] = proposed[inside[taken]], trial[taken]
         seen.append(cube.copy())
     low, middle, high = np.quantile(np.vstack(seen[-PILOT_STEPS // 3 :]), [0.05, 0.5, 0.95], axis=0)
-    return np.array([middle, FOCUS * (high - low) / 3.29])
+    return np.array([middle, FOCUS_WIDTH * (high - low) / 3.29])
 
 
 def _differences(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Jumps along the differences between points, in a few coordinates at a time. Whole ones hop between peaks."""
+    """Differential-evolution moves, in a few coordinates at a time. Those of full length hop between peaks."""
     one, other = points[rng.integers(len(points), size=(2, count))]
     moved = rng.random(one.shape) < 3 / points.shape[1]
     moved[np.arange(count), rng.integers(points.shape[1], size=count)] = True
@@ -78,12 +78,14 @@ def _differences(points: np.ndarray, count: int, rng: np.random.Generator) -> np
 
 
 class NestedSampler:
-    """`focus` spends the points where the posterior is thought to be, which shortens the way in and keeps a small
-    peak from being lost. Each coordinate is drawn from a Cauchy distribution of that centre and width, and the
-    likelihood is divided by its density, so neither posterior nor evidence depends on it.
+    """Nested sampling with an importance density, the `focus`, which `find_focus` gives.
+
+    It spends the points where the posterior is thought to be, which shortens the way in and keeps a small peak from
+    being lost. Each coordinate is drawn from a Cauchy distribution of that centre and width, and the likelihood is
+    divided by its density, so neither posterior nor evidence depends on it. The keys of `state` are in checkpoints.
     """
 
-    def __init__(self, ln_likelihood: Likelihood, seed: int, state: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, ln_likelihood: BatchLikelihood, seed: int, state: Mapping[str, np.ndarray]) -> None:
         """Go on from a `state`. See `begin`."""
         self._ln_likelihood, self._seed, self.state = ln_likelihood, seed, dict(state)
         self._centre, self._width = state["focus"]
@@ -91,7 +93,7 @@ class NestedSampler:
         self._span = np.arctan((1 - self._centre) / self._width) - self._first
 
     @classmethod
-    def begin(cls, ln_likelihood: Likelihood, seed: int, focus: np.ndarray, live_points: int) -> "NestedSampler":
+    def begin(cls, ln_likelihood: BatchLikelihood, seed: int, focus: np.ndarray, live_points: int) -> "NestedSampler":
         live, none = np.random.default_rng([seed, 0]).normal(size=(live_points, focus.shape[1])), np.zeros(0)
         state = {"focus": focus, "live": live, "dead": live[:0], "dead_ln_weight": none, "correlations": live[:0]}
         sampler = cls(
@@ -113,11 +115,11 @@ class NestedSampler:
         ln_l, dead = self.state["ln_l"], self.state["dead_ln_weight"]
         if np.median(ln_l) == ln_l.max():
             return True
-        return bool(dead.size and logsumexp(self._live_ln_weights()) < np.log(LEFT_OVER) + logsumexp(dead))
+        return bool(dead.size and logsumexp(self._live_ln_weights()) < np.log(REMAINING_EVIDENCE) + logsumexp(dead))
 
     @property
     def share_done(self) -> float:
-        """A guess, which takes the peak to be Gaussian."""
+        """A guess at the share of the steps that are done, which takes the peak to be Gaussian."""
         lower, middle = np.quantile(np.maximum(self.state["ln_l"], -1e30), [0.25, 0.5])
         done, dimensions = -self.state["ln_volumes"][-1], len(self._centre)
         left = dimensions / 2 * np.log(max((middle - lower) / np.log(1.5), 1e-9)) + 2 + np.sqrt(dimensions)
@@ -125,18 +127,18 @@ class NestedSampler:
 
     def step(self) -> None:
         state, rng = self.state, np.random.default_rng([self._seed, self.steps + 1])
-        least = np.quantile(state["ln_l"], 0.5, method="lower")
-        kept = state["ln_l"] > least
+        threshold = np.quantile(state["ln_l"], 0.5, method="lower")
+        kept = state["ln_l"] > threshold
         state["dead"] = np.vstack([state["dead"], state["live"][~kept]])
         state["dead_ln_weight"] = np.r_[state["dead_ln_weight"], self._live_ln_weights()[~kept]]
         state["ln_volumes"] = np.r_[state["ln_volumes"], state["ln_volumes"][-1] + np.log(kept.mean())]
         order = rng.permutation(np.flatnonzero(kept))
         live, ln_l = state["live"][order], state["ln_l"][order]
         parents = np.sort(np.resize(rng.permutation(len(live)), np.sum(~kept)))
-        new, new_ln_l = self._wander(live, ln_l, parents, least, rng)
+        new, new_ln_l = self._run_chains(live, ln_l, parents, threshold, rng)
         state["live"], state["ln_l"] = np.vstack([live, new]), np.r_[ln_l, new_ln_l]
 
-    def posterior(self) -> Posterior:
+    def posterior(self) -> NestedSamples:
         """Without the points that hold next to none of the weight."""
         state, count = self.state, len(self.state["live"])
         ln_weights = np.r_[state["dead_ln_weight"], self._live_ln_weights()]
@@ -152,35 +154,38 @@ class NestedSampler:
         correlations = crossed @ state["correlations"] / (crossed.sum() or 1)
         kept = weights > 1e-3 / len(weights)
         cube = self._to_cube(np.vstack([state["dead"], state["live"]])[kept])
-        return Posterior(
+        return NestedSamples(
             cube, weights[kept] / weights[kept].sum(), ln_evidence, error, self.calls, self.finished, correlations
         )
 
-    def _wander(
-        self, live: np.ndarray, ln_l: np.ndarray, parents: np.ndarray, least: float, rng: np.random.Generator
+    def _run_chains(
+        self, live: np.ndarray, ln_l: np.ndarray, parents: np.ndarray, threshold: float, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Chains from `parents`, within the contour. Each half of the live points shapes the other half's moves."""
         z, ln_l, middle = live[parents], ln_l[parents], len(live) // 2
         cut = int(np.searchsorted(parents, middle))
-        halves = (slice(None, cut), _Guide(live[middle:])), (slice(cut, None), _Guide(live[:middle]))
-        stride, start = float(self.state["stride"][0]), (z - z.mean(axis=0)) / (z.std(axis=0) + 1e-300)
-        for move in range(1, MOST_MOVES + 1):
-            glides = move % 3 > 0
+        halves = (slice(None, cut), _Proposals(live[middle:])), (slice(cut, None), _Proposals(live[:middle]))
+        step_size, start = float(self.state["stride"][0]), (z - z.mean(axis=0)) / (z.std(axis=0) + 1e-300)
+        for move in range(1, MAX_MOVES + 1):
+            is_crank_nicolson = move % 3 > 0
             parts = [
-                guide.glide(z[half], stride, rng) if glides else guide.jump(z[half], rng) for half, guide in halves
+                proposals.crank_nicolson(z[half], step_size, rng)
+                if is_crank_nicolson
+                else proposals.differential_evolution(z[half], rng)
+                for half, proposals in halves
             ]
-            proposed, ln_odds = (np.concatenate(part) for part in zip(*parts, strict=True))
-            ln_odds += 0.5 * (np.sum(z * z, axis=1) - np.sum(proposed * proposed, axis=1))
-            tried = np.flatnonzero(ln_odds > -rng.standard_exponential(len(z)))
+            proposed, ln_ratio = (np.concatenate(part) for part in zip(*parts, strict=True))
+            ln_ratio += 0.5 * (np.sum(z * z, axis=1) - np.sum(proposed * proposed, axis=1))
+            tried = np.flatnonzero(ln_ratio > -rng.standard_exponential(len(z)))
             trial = self._evaluate(proposed[tried])
-            taken = tried[trial > least]
-            z[taken], ln_l[taken] = proposed[taken], trial[trial > least]
-            if glides:
-                stride = min(stride * np.exp(0.5 * (len(taken) / len(z) - ACCEPTANCE)), 1.0)
+            taken = tried[trial > threshold]
+            z[taken], ln_l[taken] = proposed[taken], trial[trial > threshold]
+            if is_crank_nicolson:
+                step_size = min(step_size * np.exp(0.5 * (len(taken) / len(z) - ACCEPTANCE)), 1.0)
             correlations = np.mean(start * z, axis=0) / (z.std(axis=0) + 1e-300)
-            if move >= FEWEST_MOVES and np.mean(correlations**2) < FORGOTTEN**2:
+            if move >= MIN_MOVES and np.mean(correlations**2) < MAX_CORRELATION**2:
                 break
-        self.state["stride"] = np.array([stride])
+        self.state["stride"] = np.array([step_size])
         self.state["correlations"] = np.vstack([self.state["correlations"], correlations])
         return z, ln_l
 
@@ -199,19 +204,21 @@ class NestedSampler:
         return np.clip(self._centre + self._width * np.tan(self._first + self._span * ndtr(z)), 0, 1)
 
 
-class _Guide:
-    """Proposals in the shape of some points. Each comes with the log of its odds of return over those of going."""
+class _Proposals:
+    """Proposals in the shape of some points. Each comes with the log of its Hastings ratio."""
 
     def __init__(self, points: np.ndarray) -> None:
         self._points, self._mean = points, points.mean(axis=0)
         self._root = np.linalg.cholesky(np.atleast_2d(np.cov(points.T)) + 1e-14 * np.eye(points.shape[1]))
         self._whitening = np.linalg.inv(self._root).T
 
-    def glide(self, z: np.ndarray, stride: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def crank_nicolson(
+        self, z: np.ndarray, step_size: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A Crank-Nicolson step, which leaves the points' Gaussian as it is, and so can be long in many dimensions."""
         old = (z - self._mean) @ self._whitening
-        new = np.sqrt(1 - stride**2) * old + stride * rng.standard_normal(z.shape)
+        new = np.sqrt(1 - step_size**2) * old + step_size * rng.standard_normal(z.shape)
         return self._mean + new @ self._root.T, 0.5 * np.sum(new * new - old * old, axis=1)
 
-    def jump(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def differential_evolution(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         return z + _differences(self._points, len(z), rng), np.zeros(len(z))

@@ -1,12 +1,9 @@
-from pathlib import Path
-
 from astropy.table import Table
 
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
-from hpcgal.dwarf import Settings
-from hpcgal.dwarf.data import load_stars
-from hpcgal.dwarf.fit import fit_all
+from hpcgal.dwarf import Settings, fit
+from hpcgal.dwarf.data.stars import load_stars
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
 
@@ -15,7 +12,7 @@ SINGLE = QUICK | {"binaries": {"enabled": False}}
 
 
 def quiet_job():
-    return Job(Ranks(), CPU, Reporter(speaks=False), Path())
+    return Job(Ranks(), CPU, Reporter(speaks=False))
 
 
 def written(folder, columns, name="stars.ecsv"):
@@ -30,11 +27,7 @@ def loaded(**tables):
 
 
 def fitted(**tables):
-    """With no folder and no figures."""
-    settings, job = Settings.of(tables), quiet_job()
-    result = fit_all(settings, {name: load_stars(each, job.reporter) for name, each in settings.fits.items()}, job)
-    result.diagnostics["warnings"] = job.reporter.warnings
-    return result
+    return fit(None, tables, quiet=True)
 
 
 def recovers(estimate, truth):

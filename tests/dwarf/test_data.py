@@ -8,7 +8,7 @@ from hpcgal import InputError, dwarf
 from tests.dwarf.common import SINGLE, fitted, loaded, written
 
 HEADER = "star,mjd,v,v_error,radius\n"
-ROWS = "a,1,10,1,5\na,2,13,2,\nb,1,20,1,9\nc,1,30,1,20\n"
+BASIS_SIZE = "a,1,10,1,5\na,2,13,2,\nb,1,20,1,9\nc,1,30,1,20\n"
 
 
 def csv(folder, text, name="stars.csv"):
@@ -17,12 +17,12 @@ def csv(folder, text, name="stars.csv"):
 
 
 def test_spectra_become_stars(tmp_path):
-    stars, warnings = loaded(data=csv(tmp_path, HEADER + ROWS))
+    stars, warnings = loaded(data=csv(tmp_path, HEADER + BASIS_SIZE))
     assert (stars.labels.tolist(), stars.radius.tolist(), warnings) == (["a", "b", "c"], [5, 9, 20], [])
     assert (stars.v[0], stars.variance[0], stars.chi2[0]) == pytest.approx((10.6, 0.8, 1.8))
 
 
-@given(st.permutations(ROWS.splitlines()))
+@given(st.permutations(BASIS_SIZE.splitlines()))
 def test_the_order_of_rows_does_not_matter(tmp_path_factory, rows):
     stars, _ = loaded(data=csv(tmp_path_factory.mktemp("rows"), HEADER + "\n".join(rows)))
     assert (stars.velocities.tolist(), stars.radius.tolist()) == ([10, 13, 20, 30], [5, 9, 20])
@@ -42,7 +42,7 @@ def test_the_order_of_rows_does_not_matter(tmp_path_factory, rows):
 )
 def test_a_bad_row_is_named(row, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        loaded(data=csv(tmp_path, HEADER + ROWS + row))
+        loaded(data=csv(tmp_path, HEADER + BASIS_SIZE + row))
 
 
 def test_a_masked_velocity_is_reported_and_not_used(tmp_path):
@@ -79,7 +79,7 @@ def test_two_tables_are_joined_and_the_sky_becomes_parsecs(tmp_path):
 
 
 def test_stars_that_gaia_lacks_are_kept_unless_its_rows_are_chosen(tmp_path):
-    data = csv(tmp_path, HEADER + ROWS + "d,1,40,1,7\n")
+    data = csv(tmp_path, HEADER + BASIS_SIZE + "d,1,40,1,7\n")
     rows = "star,pmra,pmdec,pmra_error,pmdec_error,feh\nc,3,0,1,1,-3\nb,2,0,1,1,-2\nd,4,0,1,1,-1\n"
     gaia = csv(tmp_path, rows, "gaia.csv")
     stars, warnings = loaded(data=data, star_data=gaia)
@@ -99,10 +99,10 @@ def test_names_that_differ_only_in_spelling_are_pointed_out(tmp_path):
 
 
 def test_stars_are_chosen_whole_and_tables_count_as_instruments(tmp_path):
-    data = csv(tmp_path, HEADER + ROWS) | {"star_where": ["radius < 10"]}
+    data = csv(tmp_path, HEADER + BASIS_SIZE) | {"star_where": ["radius < 10"]}
     extra = {"mike": csv(tmp_path, HEADER + "b,9,22,1,9\nd,9,5,1,3\n", "mike.csv")}
     stars, warnings = loaded(data=data, extra_data=extra, sample={"exclude": ["d", "typo"]})
-    assert (stars.velocities.tolist(), stars.instruments, stars.marks.tolist()) == (
+    assert (stars.velocities.tolist(), stars.instruments, stars.instrument_flags.tolist()) == (
         [10, 13, 20, 22],
         ["mike"],
         [[0, 0, 0, 1]],
@@ -129,7 +129,7 @@ def test_magnitudes_are_never_taken_at_an_unstated_distance(tmp_path):
 
 def test_a_mock_copies_a_tables_dates_errors_and_positions(tmp_path):
     mock = {"copy_data": True, "members_where": ["v < 25"], "sigma": 0, "binary_fraction": 0, "v_sys": 900}
-    table = dwarf.mock_table({"data": csv(tmp_path, HEADER + ROWS), "mock": mock})
+    table = dwarf.mock_table({"data": csv(tmp_path, HEADER + BASIS_SIZE), "mock": mock})
     assert [table[name].tolist() for name in ("mjd", "v_error", "radius")] == [
         [1, 2, 1, 1],
         [1, 2, 1, 1],
@@ -160,3 +160,44 @@ def test_magnitudes_that_no_stars_have_are_refused(mag, distance, tmp_path):
     data = written(tmp_path, {"star": ["a", "b"], "v": [1.0, 2.0], "v_error": [1.0, 1.0], "mag": mag})
     with pytest.raises(InputError, match=r"galaxy\.distance: .* absolute magnitudes from"):
         loaded(data=data, galaxy={"distance": distance})
+
+
+SPECTRA = {"star": [1, 2, 3], "v": [10.0, 12, 15], "v_error": [1.0] * 3}
+VIZIER = {"RA_ICRS": [10.0] * 3, "DE_ICRS": [0.1, 0.2, 0.3], "Gmag": [19.0] * 3, "pmRA": [1.0, 2, 3], "pmDE": [4.0] * 3}
+VIZIER |= {"e_pmRA": [0.1] * 3, "e_pmDE": [0.2] * 3, "pmRApmDEcor": [0.5] * 3}
+CENTRE = {"ra": 10, "dec": 0, "distance": 100}
+
+
+def test_gaias_table_is_joined_under_viziers_names_but_its_g_is_not_taken_for_v():
+    ids = 4000000000000000001 + np.arange(3)
+    tables = {"data": {"file": {"source_id": ids, "v": SPECTRA["v"], "v_error": SPECTRA["v_error"]}}}
+    stars, _ = loaded(**tables, star_data={"file": VIZIER | {"Source": ids}}, galaxy=CENTRE)
+    np.testing.assert_allclose(stars.radius, 1e5 * np.radians([0.1, 0.2, 0.3]))
+    assert stars.proper_motion[:, 2].tolist() == [3, 4, 0.1, 0.2, 0.5]
+    assert np.isnan(stars.absolute_magnitude).all()
+
+
+def test_viziers_positions_give_way_to_a_tables_own_and_need_no_centre():
+    assert loaded(data={"file": SPECTRA | VIZIER | {"radius": [5, 6, 7]}}, galaxy=CENTRE)[0].radius.tolist() == [
+        5,
+        6,
+        7,
+    ]
+    assert loaded(data={"file": SPECTRA | VIZIER})[0].radius is None
+    named = {"file": SPECTRA | VIZIER | {"radius": [5, 6, 7]}, "columns": {"ra": "RA_ICRS", "dec": "DE_ICRS"}}
+    assert loaded(data=named, galaxy=CENTRE)[0].radius[0] == pytest.approx(1e5 * np.radians(0.1))
+
+
+def test_a_column_of_references_is_not_taken_for_the_stars_names():
+    with pytest.raises(InputError, match=r"star \(column Source\) is '1': not a Gaia source_id"):
+        loaded(data={"file": {"Source": [1, 1, 2], "mjd": [1, 2, 3], "v": [1.0, 2, 3], "v_error": [1.0] * 3}})
+
+
+def test_a_bad_row_in_memory_is_named_by_its_index():
+    with pytest.raises(InputError, match=r"<dict>, row 2 \(index 1\): star 2 has no position"):
+        loaded(data={"file": SPECTRA | {"radius": [1, np.nan, 3]}})
+
+
+def test_further_tables_need_spectra():
+    with pytest.raises(InputError, match="need a table of spectra"):
+        dwarf.fit(None, {"star_data": {"file": SPECTRA}}, quiet=True)

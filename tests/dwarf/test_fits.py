@@ -81,10 +81,10 @@ def test_a_fit_at_an_edge_or_cut_short_says_so(tmp_path):
     priors = {"sigma": [0, 5], "scale_radius": [1, 10]}
     cramped = fitted(data=data, priors=priors, foreground={"components": 0}, **SINGLE).diagnostics
     assert cramped["on_edge"] == ["sigma", "r_half"]
-    assert cramped["notes"]["mass_half"] == "depends on the prior of sigma and r_half"
+    assert cramped["notes"]["mass_half"] == cramped["notes"]["sigma"] == "at the edge"
     assert any("size and mass are not measured" in warning for warning in cramped["warnings"])
     short = fitted(data=data, **SINGLE | {"sampler": {"most_calls": 1000}}).diagnostics
-    assert (short["converged"], short["notes"]["sigma"]) == (False, "did not converge")
+    assert (short["converged"], short["notes"]["sigma"]) == (False, "not converged")
 
 
 def test_a_zero_point_offset_is_recovered_and_does_not_heat_the_galaxy(tmp_path):

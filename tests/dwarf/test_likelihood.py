@@ -8,10 +8,10 @@ from scipy.integrate import quad
 from scipy.stats import multivariate_normal, norm
 
 from hpcgal.dwarf import Settings
-from hpcgal.dwarf.binary_table import Tabulator
-from hpcgal.dwarf.likelihood import Model
-from hpcgal.dwarf.priors import PERIOD_PRIORS, quantile_function
-from hpcgal.dwarf.profiles import profile_of
+from hpcgal.dwarf.fitting.priors import PERIOD_PRIORS, prior_from
+from hpcgal.dwarf.model.binary_table import BinaryTabulator
+from hpcgal.dwarf.model.membership import MembershipModel
+from hpcgal.dwarf.model.profiles import profile_of
 from tests.dwarf import brute_force
 from tests.dwarf.common import loaded, quiet_job, written
 
@@ -49,9 +49,9 @@ def evaluate(model, values, full=False):
 def model_of(folder, binaries, zero_point=0.0):
     tables = {"data": written(folder, SPECTRA), "galaxy": {"distance": 20}}
     stars, settings = loaded(**tables)[0], Settings.of(tables)
-    stars = replace(stars, velocities=stars.velocities - zero_point * stars.marks[0])
-    table = Tabulator(quiet_job()).table("main", stars, settings) if binaries else None
-    return Model(stars, table, settings, np.array([zero_point]))
+    stars = replace(stars, velocities=stars.velocities - zero_point * stars.instrument_flags[0])
+    table = BinaryTabulator(quiet_job()).table("main", stars, settings) if binaries else None
+    return MembershipModel(stars, table, settings, np.array([zero_point]))
 
 
 def expected(full, binaries, offset):
@@ -114,7 +114,7 @@ def test_a_sersic_profile_sets_the_odds_and_the_memberships(tmp_path):
     tables = {
         "data": written(tmp_path, {"star": [1, 2, 3], "v": [1.0, 4, 9], "v_error": [1.0] * 3, "radius": [0, 9, 30]})
     }
-    model = Model(loaded(**tables)[0], None, Settings.of(tables), np.zeros(0))
+    model = MembershipModel(loaded(**tables)[0], None, Settings.of(tables), np.zeros(0))
     values = {"sigma": 3, "v_sys": 2, "density_ratio": 5, "scale_radius": 10, "sersic_index": 2}
     values |= {"foreground_v_1": 0, "foreground_sigma_1": 30}
     odds = 5 * np.exp(-3.67206 * np.sqrt([0, 0.9, 3]))
@@ -151,7 +151,7 @@ def test_a_users_foreground_is_shifted_and_stretched(tmp_path):
     spectra = {"star": [1, 2, 3], "v": [-60.0, 10, 150], "v_error": [1.0] * 3}
     tables = {"data": written(tmp_path, spectra), "foreground": written(tmp_path, {"v": sample}, "sample.ecsv")}
     stars = loaded(**tables)[0]
-    model = Model(stars, None, Settings.of(tables), np.zeros(0))
+    model = MembershipModel(stars, None, Settings.of(tables), np.zeros(0))
     values = {"sigma": 1, "v_sys": 900, "density_ratio": 1e-6, "foreground_shift": -20, "foreground_stretch": 1.2}
     original = 40 + (stars.v + 20 - 40) / 1.2
     truth = np.log((0.6 * norm.pdf(original, 0, 30) + 0.4 * norm.pdf(original, 100, 90)) / 1.2).sum()
@@ -160,7 +160,7 @@ def test_a_users_foreground_is_shifted_and_stretched(tmp_path):
 
 def test_the_composite_prior_adds_up_to_the_fields_periods_and_the_others_favour_short_ones():
     levels = np.linspace(0.0005, 0.9995, 1000)
-    means = {name: quantile_function("period_mean", prior)(levels) for name, prior in PERIOD_PRIORS.items()}
+    means = {name: prior_from("period_mean", prior).quantile(levels) for name, prior in PERIOD_PRIORS.items()}
     assert np.sqrt(means["composite"].var() + np.mean(np.linspace(0.5, 2.3) ** 2)) == pytest.approx(2.3, abs=0.06)
     assert 365.25 * 10 ** means["flat"].min() == pytest.approx(7, rel=0.02)
     assert 365.25 * 10 ** np.median(means["exponential"]) == pytest.approx(14, rel=0.01)

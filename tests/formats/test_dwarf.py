@@ -25,6 +25,12 @@ def test_a_format_1_result_opens_whole():
     assert result.units["posterior/r_half"] == "pc"
 
 
+def test_a_format_1_result_draws_its_figures():
+    result = hpcgal.load(HERE / "dwarf.h5")
+    assert result.figures == ["posterior", "data", "changes", "period_prior", "binaries", "corner"]
+    assert all(result.plot(name).axes for name in result.figures)
+
+
 def test_format_1_checkpoints_resume_to_their_result(tmp_path, capsys):
     folder = shutil.copytree(HERE / "dwarf", tmp_path / "run")
     found, expected = hpcgal.dwarf.run(SETTINGS, folder, resume=True), hpcgal.load(HERE / "dwarf.h5")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from hpcgal.inference.nested import WIDEST, NestedSampler, find_focus, shared_out
+from hpcgal.inference.nested import UNFOCUSED_WIDTH, NestedSampler, find_focus, shared_out
 from hpcgal.runtime.ranks import Ranks
 
 
@@ -13,7 +13,7 @@ def finished(sampler):
 
 
 def unfocused(dimensions):
-    return np.array([[0.5] * dimensions, [WIDEST] * dimensions])
+    return np.array([[0.5] * dimensions, [UNFOCUSED_WIDTH] * dimensions])
 
 
 @pytest.mark.parametrize("focus", ["none", "found", "misplaced"])
@@ -34,9 +34,9 @@ def test_a_correlated_gaussian_has_its_evidence_and_moments_whatever_the_focus(f
 def test_the_evidences_error_is_its_scatter():
     ln_likelihood = shared_out(multivariate_normal([0.5] * 4, 0.02**2).logpdf, Ranks(), 1000)
     runs = [finished(NestedSampler.begin(ln_likelihood, seed, unfocused(4), 200)) for seed in range(25)]
-    pulls = np.array([run.ln_evidence / run.ln_evidence_error for run in runs])
-    assert abs(pulls.mean()) < 0.5
-    assert 0.55 < pulls.std() < 1.35
+    weights = np.array([run.ln_evidence / run.ln_evidence_error for run in runs])
+    assert abs(weights.mean()) < 0.5
+    assert 0.55 < weights.std() < 1.35
 
 
 def test_two_peaks_share_the_weight_and_a_forbidden_region_has_none():

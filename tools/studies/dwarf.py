@@ -6,16 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from hpcgal import dwarf
-from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
-from hpcgal.dwarf.curves import clipped, ln_likelihood_and_mean
-from hpcgal.dwarf.data import load_stars
-from hpcgal.dwarf.fit import fit_all
+from hpcgal.dwarf.data.stars import load_stars
+from hpcgal.dwarf.output.curves import clipped, ln_likelihood_and_mean
 from hpcgal.io.tables import Column, TableSource, read_table
 from hpcgal.results import Estimate, Result
-from hpcgal.runtime.devices import CPU
-from hpcgal.runtime.ranks import world
-from hpcgal.runtime.threads import one_thread
 from studies import INPUTS, say
 
 QUICK = "sampler.live_points=400", "binaries.error=0.05"
@@ -36,13 +31,8 @@ MOCK_CASES = (  # σ, periods, the naive dispersion that must be about 4, and ho
 
 
 def fit(name: str, *overrides: str) -> Result:
-    """With no folder and no figures."""
     settings = dwarf.Settings.read(INPUTS / f"{name}.toml", overrides)
-    job = Job(world(), CPU, Reporter(speaks=False), Path())
-    with one_thread():
-        result = fit_all(settings, {key: load_stars(each, job.reporter) for key, each in settings.fits.items()}, job)
-    result.diagnostics["warnings"] = job.reporter.warnings
-    return result
+    return dwarf.fit(None, settings, quiet=True)
 
 
 def shown(estimate: Estimate) -> str:

@@ -1,31 +1,29 @@
-"""Binary orbits: the field's distributions (Duquennoy & Mayor 1991), the Roche limit, and the primary's velocity."""
+"""Binary orbits: their distributions, the Roche limit, and the primary's velocity.
+
+Martinez et al. (2011), section 3.2, take the distributions of field binaries, here from Duquennoy & Mayor (1991).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from hpcgal.dwarf.kepler import double_curve_sums
-from hpcgal.dwarf.settings import Binaries
+from hpcgal.dwarf.model.kepler import double_curve_sums
+from hpcgal.dwarf.settings import BinariesSection
 from hpcgal.errors import InputError
+from hpcgal.inference.priors import Normal
 from hpcgal.runtime.devices import CPU
 
 LOG_YEAR = float(np.log10(365.25))
 FIELD_PERIOD_MEAN, FIELD_PERIOD_WIDTH = 2.23, 2.3  # log₁₀ years
 FOREGROUND_RADIUS = 0.8  # R☉; foreground stars are mostly dwarfs
 BRIGHTEST, FAINTEST = -2.0, 5.0  # the absolute magnitudes allowed for a star that has none
-CIRCULAR_BELOW, THERMAL_ABOVE, MOST_ECCENTRIC = 11.0, 1000.0, 0.99  # days, days
+CIRCULAR_BELOW, THERMAL_ABOVE, MAX_ECCENTRICITY = 11.0, 1000.0, 0.99  # periods in days, and a cap
 SEPARATION, SPEED = 4.20828, 212.909  # R☉ and km/s, for 1 M☉ in all and a period of one day
-LEVELS = 2**14  # of the tables that stand for the slower quantile functions
+LEVELS = 2**14  # entries in the look-up tables of the slower quantile functions
 
-
-def truncated_normal(quantile: np.ndarray, mean: float, sd: float, low: float, high: float) -> np.ndarray:
-    first, last = float(ndtr((low - mean) / sd)), float(ndtr((high - mean) / sd))
-    return np.clip(mean + sd * ndtri(first + (last - first) * quantile), low, high)
-
-
-_WIDE_RATIOS = truncated_normal((np.arange(LEVELS + 1) + 0.5) / (LEVELS + 1), 0.23, 0.42, 0, 1)
-_BELL = truncated_normal((np.arange(LEVELS + 1) + 0.5) / (LEVELS + 1), 0.3, 0.16, 0, 1)  # whose mean is 0.31
+_QUANTILES = (np.arange(LEVELS + 1) + 0.5) / (LEVELS + 1)
+_WIDE_RATIOS = Normal(0, 1, mean=0.23, sd=0.42).quantile(_QUANTILES)  # mass ratios of long periods
+_BELL = Normal(0, 1, mean=0.3, sd=0.16).quantile(_QUANTILES)  # eccentricities of middling periods, with a mean of 0.31
 
 
 def field_mass_ratio(quantile: np.ndarray, period: np.ndarray) -> np.ndarray:
@@ -37,13 +35,13 @@ def field_eccentricity(quantile: np.ndarray, period: np.ndarray) -> np.ndarray:
     return np.where(period < THERMAL_ABOVE, bell, np.sqrt(quantile))
 
 
-def stellar_radius(absolute_magnitude: np.ndarray, binaries: Binaries) -> np.ndarray:
+def stellar_radius(absolute_magnitude: np.ndarray, binaries: BinariesSection) -> np.ndarray:
     magnitudes, radii = np.transpose(binaries.radii)
     return np.exp(np.interp(absolute_magnitude, magnitudes, np.log(radii)))
 
 
 @dataclass(frozen=True)
-class Orbits:
+class BinaryOrbits:
     """Periods are in days, and in double precision, so that phases stay true over many turns."""
 
     period: np.ndarray
@@ -52,7 +50,7 @@ class Orbits:
     primary_mass: float
 
     @classmethod
-    def at(cls, log_period: np.ndarray, quantiles: np.ndarray, binaries: Binaries) -> "Orbits":
+    def at(cls, log_period: np.ndarray, quantiles: np.ndarray, binaries: BinariesSection) -> "BinaryOrbits":
         """`quantiles` has a row for the mass ratio and a row for the eccentricity."""
         period = np.exp(np.log(10) * log_period)
         ratio = np.asarray((binaries.mass_ratio or field_mass_ratio)(quantiles[0], period), np.float32)
@@ -60,7 +58,7 @@ class Orbits:
         for key, values, top in (("mass_ratio", ratio, 100), ("eccentricity", eccentricity, 1)):
             if values.shape != period.shape or not (values.min() >= 0 and values.max() <= top):
                 raise InputError(f"binaries.{key}: must return one value from 0 to {top} for each quantile")
-        return cls(period, np.maximum(ratio, 1e-6), np.minimum(eccentricity, MOST_ECCENTRIC), binaries.primary_mass)
+        return cls(period, np.maximum(ratio, 1e-6), np.minimum(eccentricity, MAX_ECCENTRICITY), binaries.primary_mass)
 
     def roche_radius(self) -> np.ndarray:
         """Of the primary at pericentre, in R☉, by Eggleton's formula."""
@@ -80,7 +78,7 @@ class Orbits:
         return self.speed() * (np.cos(pericentre_angle) * first + np.sin(pericentre_angle) * second)
 
     def sums(self, phase: np.ndarray, epochs: np.ndarray) -> np.ndarray:
-        """Of w f, w s, w f², w f s, w s², w v f and w v s, over rows of (day, weight w, velocity v).
+        """Σ of w f, w s, w f², w f s, w s², w v f and w v s, over rows of (day, weight w, velocity v).
 
         f and s are the edge-on velocities for pericentres at 0° and at 90°, in units of `speed`.
         """

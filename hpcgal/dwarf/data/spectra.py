@@ -8,22 +8,26 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.app.settings import TableSection
-from hpcgal.dwarf.settings import Galaxy, Sample, Settings, Spectra
+from hpcgal.dwarf.settings import GalaxySection, SampleSection, Settings, SpectraSection
 from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, Rows, read_table
+from hpcgal.io.tables.headings import folded
+from hpcgal.observations import gaia
+from hpcgal.observations.luminosity import modulus
 
-Columns = dict[str, np.ndarray]
+SpectrumColumns = dict[str, np.ndarray]
 
 PROPER_MOTION = "pmra", "pmdec", "pmra_error", "pmdec_error", "pmra_pmdec_corr"
-STAR_UNITS = {
-    **{"radius": "pc", "separation": "arcmin", "ra": "deg", "dec": "deg"},
-    **dict.fromkeys(("mag", "mag_red", "abs_mag"), "mag"),
-    **dict.fromkeys(PROPER_MOTION[:4], "mas/yr"),
-    "pmra_pmdec_corr": "",
-}
+GAIA_COLUMNS = gaia.columns("ra", "dec", *PROPER_MOTION)
+# Gaia's other names are not taken: its G is not the V that `mag` means.
+OWN_UNITS = {"radius": "pc", "separation": "arcmin", "mag": "mag", "mag_red": "mag", "abs_mag": "mag"}
 METALLICITY_UNITS = {"ew": "Angstrom", "ew_error": "Angstrom", "feh": "", "feh_error": ""}
-LABEL = {"star": Column(kind="label")}
-STAR_COLUMNS = LABEL | {name: Column(unit, False) for name, unit in (STAR_UNITS | METALLICITY_UNITS).items()}
+PER_STAR = *OWN_UNITS, *GAIA_COLUMNS, "ra_icrs", "dec_icrs"
+STAR_COLUMNS = (
+    {"star": Column(kind="label", aliases=("source_id", *gaia.SOURCE_ID.aliases))}
+    | {name: Column(unit, required=False) for name, unit in (OWN_UNITS | METALLICITY_UNITS).items()}
+    | GAIA_COLUMNS
+)
 SPECTRUM_COLUMNS = STAR_COLUMNS | {
     "v": Column("km/s"),
     "v_error": Column("km/s"),
@@ -35,12 +39,12 @@ LIMITS: dict[str, tuple[float, float]] = {
     **{"mag": (0, 40), "mag_red": (0, 40), "abs_mag": (-12, 20), "ew": (-8, 50), "feh": (-8, 3)},
     **{"pmra": (-2e4, 2e4), "pmdec": (-2e4, 2e4), "pmra_pmdec_corr": (-0.9999, 0.9999)},
 }
-FASTEST, FARTHEST = 5000.0, 3.0  # km/s; and degrees from the centre to the nearest star
-BRIGHTEST_SAMPLE, FAINTEST_SAMPLE = -7.0, 13.0  # absolute magnitudes, of which no sample lies wholly beyond either
-MOST_SPECTRA, MOST_EPOCHS = 500_000, 200
+MAX_SPEED, MAX_CENTRE_OFFSET = 5000.0, 3.0  # km/s; and degrees from the centre to the nearest star
+BRIGHTEST_SAMPLE, FAINTEST_SAMPLE = -7.0, 13.0  # absolute V: a sample wholly beyond either has a wrong distance
+MAX_SPECTRA, MAX_EPOCHS = 500_000, 200
 
 
-def read_spectra(settings: Settings, reporter: Reporter) -> Columns:
+def read_spectra(settings: Settings, reporter: Reporter) -> SpectrumColumns:
     """Always `star mjd v v_error instrument`; the other columns hold NaN where a star has no value."""
     sections = {"data": settings.data} | {f"extra_data.{name}": data for name, data in settings.extra_data.items()}
     parts = [_read_one(section, key, reporter) for key, section in sections.items()]
@@ -50,12 +54,12 @@ def read_spectra(settings: Settings, reporter: Reporter) -> Columns:
     columns = _rows(columns, ~np.isin(columns["star"], settings.sample.exclude))
     if settings.star_data.file:
         columns = _join(columns, settings.star_data, reporter)
-    if not 1 <= len(columns["star"]) <= MOST_SPECTRA:
-        raise InputError(f"data.file: {len(columns['star']):,} velocities are left; dwarf takes 1 to {MOST_SPECTRA:,}")
+    if not 1 <= len(columns["star"]) <= MAX_SPECTRA:
+        raise InputError(f"data.file: {len(columns['star']):,} velocities are left; dwarf takes 1 to {MAX_SPECTRA:,}")
     _check_repeats(columns)
     _check_spellings(columns, reporter)
     _, star = np.unique(columns["star"], return_inverse=True)
-    for name in STAR_UNITS:
+    for name in PER_STAR:
         known = np.flatnonzero(np.isfinite(columns[name]))[::-1]
         first = np.full(star.max() + 1, np.nan)
         first[star[known]] = columns[name][known]
@@ -70,7 +74,7 @@ def read_spectra(settings: Settings, reporter: Reporter) -> Columns:
     )
 
 
-def stars_where(section: Spectra, key: str, conditions: list[str], conditions_key: str) -> np.ndarray:
+def stars_where(section: SpectraSection, key: str, conditions: list[str], conditions_key: str) -> np.ndarray:
     """The stars of which a row meets all the conditions."""
     source = section.table_source(key)
     try:
@@ -79,7 +83,7 @@ def stars_where(section: Spectra, key: str, conditions: list[str], conditions_ke
         raise InputError(str(error).replace(f"{key}.where", conditions_key)) from None
 
 
-def _read_one(section: Spectra, key: str, reporter: Reporter) -> Columns:
+def _read_one(section: SpectraSection, key: str, reporter: Reporter) -> SpectrumColumns:
     rows = read_table(section.table_source(key), SPECTRUM_COLUMNS)
     used = np.ones(len(rows), bool)
     if section.star_where:
@@ -90,17 +94,17 @@ def _read_one(section: Spectra, key: str, reporter: Reporter) -> Columns:
             more = f" ({bad.size - 1} more like it)" * (bad.size > 1)
             reporter.warn(f"{rows.place(bad[0])}: {who} has no {what}, so the row is left out{more}")
         used &= ~lacking
-    rows.require(~used | (np.abs(rows["v"]) < FASTEST), "v", f"not a star's velocity in km/s; see {key}.missing")
-    rows.require(~used | ((rows["v_error"] > 0) & (rows["v_error"] < FASTEST)), "v_error", "must be above zero")
-    columns = _checked(rows, used, key)
+    rows.require(~used | (np.abs(rows["v"]) < MAX_SPEED), "v", f"not a star's velocity in km/s; see {key}.missing")
+    rows.require(~used | ((rows["v_error"] > 0) & (rows["v_error"] < MAX_SPEED)), "v_error", "must be above zero")
+    columns = _checked(rows, used, section, key)
     columns["instrument"] = rows["instrument"] if "instrument" in rows else np.full(len(rows), key.split(".")[-1])
     rows.require(~used | (columns["instrument"] != ""), "instrument", "every spectrum needs one, or none does")
     columns |= {"v": rows["v"], "v_error": rows["v_error"], "mjd": rows.arrays.get("mjd", np.full(len(rows), np.nan))}
-    columns["table"], columns["line"] = np.full(len(rows), f"{rows.file}, {rows.counted_in}", object), rows.origins
+    columns["place"], columns["row"] = np.full(len(rows), rows.place, object), np.arange(len(rows))
     return _rows(columns, used)
 
 
-def _checked(rows: Rows, used: np.ndarray, key: str) -> Columns:
+def _checked(rows: Rows, used: np.ndarray, section: TableSection, key: str) -> SpectrumColumns:
     """The columns that a table of stars may have too."""
     columns = {name: rows.arrays.get(name, np.full(len(rows), np.nan)) for name in STAR_COLUMNS}
 
@@ -115,16 +119,26 @@ def _checked(rows: Rows, used: np.ndarray, key: str) -> Columns:
             require((columns[error] > 0) & (columns[error] < 1e4), error, f"must be above zero beside a {name}", name)
     for one, other in (("ra", "dec"), ("dec", "ra"), ("pmra", "pmdec"), ("pmdec", "pmra")):
         require(np.isfinite(columns[other]), other, f"is needed beside {one}", one)
+    found = {name: folded(theirs) for name, theirs in rows.file_names.items() if name not in section.columns}
+    if found.get("star") == "source":  # in other tables than VizieR's copy of Gaia, it may cite a paper
+        is_id = np.strings.isdecimal(rows["star"]) & (np.strings.str_len(rows["star"]) >= 10)
+        cause = f'not a Gaia source_id; name the column of stars under [{key}.columns], as star = "NAME"'
+        rows.require(is_id | (rows["star"] == ""), "star", cause)
+    # Positions that were found under VizieR's names are kept apart, since they give way to any others.
+    columns["ra_icrs"] = columns["dec_icrs"] = np.full(len(rows), np.nan)
+    if found.get("ra", "").startswith("ra_icrs"):
+        for name in ("ra", "dec"):
+            columns[name], columns[f"{name}_icrs"] = columns[f"{name}_icrs"], columns[name]
     return columns
 
 
-def _join(columns: Columns, section: TableSection, reporter: Reporter) -> Columns:
+def _join(columns: SpectrumColumns, section: TableSection, reporter: Reporter) -> SpectrumColumns:
     """With `where`, only the stars that meet it are kept."""
     rows = read_table(section.table_source("star_data"), STAR_COLUMNS)
     labels, first = np.unique(rows["star"], return_index=True)
     used = np.isin(rows["star"], columns["star"])
     rows.require(np.isin(np.arange(len(rows)), first) | ~used, "star", "a duplicate; star_data has one row a star")
-    stars, listed = _checked(rows, used, "star_data"), np.isin(columns["star"], labels)
+    stars, listed = _checked(rows, used, section, "star_data"), np.isin(columns["star"], labels)
     if not listed.any():
         raise InputError(f"{_place(columns, 0)}: star {columns['star'][0]} is not in {rows.file}, nor is any other")
     if section.where:
@@ -132,8 +146,8 @@ def _join(columns: Columns, section: TableSection, reporter: Reporter) -> Column
     elif absent := np.unique(columns["star"][~listed]).tolist():
         reporter.warn(f"{rows.file} lacks {len(absent)} of the stars, such as {absent[0]}; they are fitted without it")
     match = first[np.searchsorted(labels, columns["star"]) * listed]
-    joined = {name: np.where(listed, stars[name][match], np.nan) for name in STAR_UNITS | METALLICITY_UNITS}
-    for name in STAR_UNITS:
+    joined = {name: np.where(listed, stars[name][match], np.nan) for name in (*PER_STAR, *METALLICITY_UNITS)}
+    for name in PER_STAR:
         columns[name] = np.where(np.isnan(joined[name]), columns[name], joined[name])
     # A star's own metallicity replaces those of its spectra, and counts once.
     once = np.isin(np.arange(len(match)), np.unique(columns["star"], return_index=True)[1])
@@ -143,7 +157,7 @@ def _join(columns: Columns, section: TableSection, reporter: Reporter) -> Column
     return columns
 
 
-def _check_spellings(columns: Columns, reporter: Reporter) -> None:
+def _check_spellings(columns: SpectrumColumns, reporter: Reporter) -> None:
     for column in ("star", "instrument"):
         seen: dict[str, str] = {}
         for name in np.unique(columns[column]).tolist():
@@ -152,7 +166,7 @@ def _check_spellings(columns: Columns, reporter: Reporter) -> None:
                 break
 
 
-def _check_repeats(columns: Columns) -> None:
+def _check_repeats(columns: SpectrumColumns) -> None:
     star, mjd, v = columns["star"], columns["mjd"], columns["v"]
     order = np.lexsort((v, mjd, star))
     earlier, later = order[:-1], order[1:]
@@ -166,22 +180,25 @@ def _check_repeats(columns: Columns) -> None:
     _, index, counts = np.unique(star, return_inverse=True, return_counts=True)
     for bad, cause in (
         ((counts[index] > 1) & ~np.isfinite(mjd), "has several velocities, so each needs its date in the column mjd"),
-        (counts[index] > MOST_EPOCHS, f"has more than {MOST_EPOCHS} velocities; does the column star name the stars?"),
+        (counts[index] > MAX_EPOCHS, f"has more than {MAX_EPOCHS} velocities; does the column star name the stars?"),
     ):
         if bad.any():
             raise InputError(f"{_place(columns, int(bad.argmax()))}: star {star[bad.argmax()]} {cause}")
 
 
-def _radius(columns: Columns, settings: Settings) -> np.ndarray:
-    """From the sky if the centre is given, else as the table has it."""
+def _radius(columns: SpectrumColumns, settings: Settings) -> np.ndarray:
+    """The projected radius in pc: from ra and dec if the centre is given, else as the table has it."""
     galaxy, has = settings.galaxy, {name: np.isfinite(columns[name]).any() for name in ("ra", "separation", "radius")}
+    if galaxy.ra is not None and not any(has.values()):
+        columns = columns | {"ra": columns["ra_icrs"], "dec": columns["dec_icrs"]}
+        has["ra"] = np.isfinite(columns["ra"]).any()
     if "position" in settings.sample.ignore or not any(has.values()):
         return np.full(len(columns["star"]), np.nan)
     if has["ra"] and galaxy.ra is not None and galaxy.dec is not None and galaxy.distance:
         from astropy.coordinates import angular_separation
 
         angle = angular_separation(*np.radians([columns["ra"], columns["dec"]]), *np.radians([galaxy.ra, galaxy.dec]))
-        if (nearest := np.degrees(np.nanmin(angle))) > FARTHEST:
+        if (nearest := np.degrees(np.nanmin(angle))) > MAX_CENTRE_OFFSET:
             raise InputError(f"galaxy.ra, galaxy.dec: the nearest star is {nearest:.1f}° away; are they in degrees?")
         radius = 1000 * galaxy.distance * angle
     elif has["radius"]:
@@ -190,14 +207,14 @@ def _radius(columns: Columns, settings: Settings) -> np.ndarray:
         radius = 1000 * galaxy.distance * np.radians(columns["separation"] / 60)
     else:
         needs = "separation, which needs" if has["separation"] else "ra and dec, which need galaxy.ra, galaxy.dec and"
-        raise InputError(f"{settings.data.file}: positions are given as {needs} galaxy.distance in the input")
+        raise InputError(f"{settings.data.file}: positions are given as {needs} galaxy.distance")
     if np.isnan(radius).any():
         row = int(np.isnan(radius).argmax())
         raise InputError(f"{_place(columns, row)}: star {columns['star'][row]} has no position, though others have")
     return radius
 
 
-def _passes_cut(columns: Columns, sample: Sample) -> np.ndarray:
+def _passes_cut(columns: SpectrumColumns, sample: SampleSection) -> np.ndarray:
     """A star with no colour is kept."""
     from matplotlib.path import Path
 
@@ -208,7 +225,7 @@ def _passes_cut(columns: Columns, sample: Sample) -> np.ndarray:
     return inside | np.isnan(places[:, 0])
 
 
-def _visual(columns: Columns, sample: Sample) -> np.ndarray:
+def _visual(columns: SpectrumColumns, sample: SampleSection) -> np.ndarray:
     if not sample.colour_term:
         return columns["mag"]
     if np.isnan(columns["mag_red"]).all():
@@ -217,9 +234,9 @@ def _visual(columns: Columns, sample: Sample) -> np.ndarray:
     return columns["mag"] - sample.colour_term * np.where(np.isnan(colour), np.nanmedian(colour), colour)
 
 
-def _absolute(columns: Columns, apparent: np.ndarray, galaxy: Galaxy, reporter: Reporter) -> np.ndarray:
+def _absolute(columns: SpectrumColumns, apparent: np.ndarray, galaxy: GalaxySection, reporter: Reporter) -> np.ndarray:
     if galaxy.distance:
-        absolute = apparent - 5 * np.log10(100 * galaxy.distance)
+        absolute = apparent - modulus(np.asarray(galaxy.distance))
         known = absolute[np.isfinite(absolute)]
         if known.size and (known.max() < BRIGHTEST_SAMPLE or known.min() > FAINTEST_SAMPLE):
             raise InputError(
@@ -232,8 +249,10 @@ def _absolute(columns: Columns, apparent: np.ndarray, galaxy: Galaxy, reporter: 
     return columns["abs_mag"]
 
 
-def _metallicity(columns: Columns, apparent: np.ndarray, settings: Settings, reporter: Reporter) -> Columns:
-    """`feh` if there is no `ew`."""
+def _metallicity(
+    columns: SpectrumColumns, apparent: np.ndarray, settings: Settings, reporter: Reporter
+) -> SpectrumColumns:
+    """The reduced equivalent width w of Martinez et al. (2011), section 2; or `feh` if there is no `ew`."""
     sample = settings.sample
     if np.isnan(columns["ew"]).all():
         return {name: columns[name] for name in ("feh", "feh_error")}
@@ -245,9 +264,9 @@ def _metallicity(columns: Columns, apparent: np.ndarray, settings: Settings, rep
     return {"ew": ew, "ew_error": columns["ew_error"]}
 
 
-def _rows(columns: Columns, chosen: np.ndarray) -> Columns:
+def _rows(columns: SpectrumColumns, chosen: np.ndarray) -> SpectrumColumns:
     return {name: values[chosen] for name, values in columns.items()}
 
 
-def _place(columns: Columns, row: int) -> str:
-    return f"{columns['table'][row]} {columns['line'][row]}"
+def _place(columns: SpectrumColumns, row: int) -> str:
+    return columns["place"][row](columns["row"][row])

@@ -1,18 +1,27 @@
-"""What the figures compare with the data: histograms, velocity changes, the period prior, and 3σ clipping."""
+"""What the figures compare with the data: histograms, velocity changes, the period prior, and 3σ clipping.
+
+These are the curves of Martinez et al. (2011), Figures 1 to 4.
+"""
 
 import numpy as np
 from scipy.special import erfc, ndtr
 from scipy.stats import qmc
 
-from hpcgal.dwarf.data import Stars
-from hpcgal.dwarf.likelihood import FOREGROUND, GALAXY, THIRD, Model, foreground_gaussians
-from hpcgal.dwarf.priors import Space, Values
-from hpcgal.dwarf.settings import Settings
+from hpcgal.dwarf.data.stars import MultiEpochStars
+from hpcgal.dwarf.fitting.sampling import DwarfFit
+from hpcgal.dwarf.model.membership import (
+    FOREGROUND,
+    GALAXY,
+    THIRD,
+    ParameterValues,
+    VelocityGaussian,
+    foreground_gaussians,
+)
 from hpcgal.inference.posterior import shortest_interval
 from hpcgal.results import Estimate
 
 THRESHOLDS = np.linspace(0, 5, 101)
-CURVES, MOST_STARS = 40, 500  # draws from the posterior, and stars, that the model's histograms average
+CURVES, AVERAGED_STARS = 40, 500  # draws from the posterior, and stars, that the model's histograms average
 
 
 def clipped(v: np.ndarray, variance: np.ndarray, sigmas: np.ndarray) -> tuple[np.ndarray, np.ndarray, Estimate]:
@@ -38,34 +47,40 @@ def ln_likelihood_and_mean(v: np.ndarray, variance: np.ndarray) -> tuple[float, 
     return -0.5 * (np.sum((v - mean) ** 2 / variance + np.log(variance)) + np.log(precision)), mean
 
 
-def for_figures(model: Model, space: Space, draws: Values, table: Values, settings: Settings) -> Values:
+def for_figures(fit: DwarfFit, draws: ParameterValues, table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    model, space = fit.model, fit.space
     stars, few = model.stars, {name: column[:: len(column) // CURVES, None, None] for name, column in draws.items()}
     shares = {GALAXY: table["p_member"]} | ({THIRD: table["p_third"]} if "p_third" in table else {})
-    gaussians = {prefix: [(1, few[f"{prefix}v_sys"], few[f"{prefix}sigma"] ** 2, "")] for prefix in shares}
+    gaussians = {prefix: [VelocityGaussian(1, few[f"{prefix}v_sys"], few[f"{prefix}sigma"] ** 2)] for prefix in shares}
     if foreground := foreground_gaussians(few, model.sample):
         shares[FOREGROUND], gaussians[FOREGROUND] = np.maximum(1 - sum(shares.values()), 0), foreground
     arrays = _histograms("v", stars.v, stars.variance, shares, gaussians, bins=60)
     if stars.metallicity is not None:
-        metals = {
+        metallicity = {
             key: [(w, few[f"{key}metallicity{end}"], few[f"{key}metallicity_spread{end}"] ** 2) for w, *_, end in parts]
             for key, parts in gaussians.items()
         }
         value, error = stars.metallicity[:, known := np.isfinite(stars.metallicity[0])]
         shares = {key: share[known] for key, share in shares.items()}
-        arrays |= _histograms("metallicity", value, error**2, shares, metals, bins=25)
-    if "period_mean" in space.priors:
-        prior = space.values(qmc.Sobol(len(space.free), seed=settings.seed).random(1024))
+        arrays |= _histograms("metallicity", value, error**2, shares, metallicity, bins=25)
+    if "period_mean" in fit.priors:
+        prior = space.named(qmc.Sobol(len(space.free), seed=fit.settings.seed).random(1024))
         arrays |= {f"prior/{name}": prior[name] for name in ("period_mean", "period_width")}
     return arrays | _changes(stars, table["p_member"])
 
 
 def _histograms(
-    name: str, values: np.ndarray, variance: np.ndarray, shares: Values, gaussians: dict[str, list], bins: int
-) -> Values:
+    name: str,
+    values: np.ndarray,
+    variance: np.ndarray,
+    shares: dict[str, np.ndarray],
+    gaussians: dict[str, list],
+    bins: int,
+) -> dict[str, np.ndarray]:
     """Stars a bin. The model's are averaged over the posterior and the errors, and leave out the binaries' wings."""
     counts, edges = np.histogram(values, bins)
     arrays = {"edges": edges, "data": counts}
-    some = slice(None, None, 1 + len(values) // MOST_STARS)
+    some = slice(None, None, 1 + len(values) // AVERAGED_STARS)
     for prefix, share in shares.items():
         below = sum(
             weight * ndtr((edges[:, None] - mean) / np.sqrt(intrinsic + variance[some]))
@@ -76,7 +91,7 @@ def _histograms(
     return {f"histograms/{name}/{key}": array for key, array in arrays.items()}
 
 
-def _changes(stars: Stars, p_member: np.ndarray) -> Values:
+def _changes(stars: MultiEpochStars, p_member: np.ndarray) -> dict[str, np.ndarray]:
     """The share of the members' pairs of spectra that differ by more than each threshold. Each star counts once."""
     shares, repeated = np.zeros(len(THRESHOLDS)), np.flatnonzero((stars.epochs > 1) & (p_member > 0.5))
     for star in repeated:

@@ -1,4 +1,4 @@
-"""Spectra gathered into stars."""
+"""Spectra gathered into stars, with the weighted means of Martinez et al. (2011), eqs. 14 to 16."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,30 +6,31 @@ from functools import cached_property
 import numpy as np
 
 from hpcgal.app.progress import Reporter
+from hpcgal.dwarf.data.spectra import PROPER_MOTION, SpectrumColumns, read_spectra
 from hpcgal.dwarf.settings import Settings
-from hpcgal.dwarf.spectra import PROPER_MOTION, Columns, read_spectra
 from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, read_table
 
-MOST_STARS, MOST_INSTRUMENTS = 100_000, 10
-FEWEST = 3  # stars with a metallicity or a proper motion, for that term to be used
+MAX_STARS, MAX_INSTRUMENTS = 100_000, 10
+MIN_STARS_FOR_TERM = 3  # stars with a metallicity or a proper motion, for that term to be used
 
 
 @dataclass(frozen=True)
-class Stars:
-    """Spectra are in order of star, then date; `owner` gives the star of each. A term that is not used is None.
+class MultiEpochStars:
+    """Spectra are in order of star, then date; `star_index` gives the star of each.
 
-    `instruments` names those with an offset, and `marks` (instruments, spectra) says which spectra each took.
+    A membership term that is not used is None.
+    `instruments` have offsets; `instrument_flags` (instruments, spectra) is 1 where one of them took a spectrum.
     `metallicity` has rows of values and errors, and `proper_motion` those of `PROPER_MOTION`, with NaN for none.
     """
 
     labels: np.ndarray
-    owner: np.ndarray
+    star_index: np.ndarray
     days: np.ndarray
     velocities: np.ndarray
     errors: np.ndarray
     instruments: list[str]
-    marks: np.ndarray
+    instrument_flags: np.ndarray
     absolute_magnitude: np.ndarray
     radius: np.ndarray | None
     metallicity: np.ndarray | None
@@ -42,7 +43,7 @@ class Stars:
         return len(self.labels)
 
     def described(self) -> str:
-        """It shows a user whether a column has gone unread for want of its name."""
+        """Counts of each kind of data, which show a user whether a column went unrecognised."""
         known = {
             "seen more than once": np.sum(self.epochs > 1),
             "with positions": 0 if self.radius is None else len(self),
@@ -53,7 +54,7 @@ class Stars:
         return f"{len(self):,} stars; " + ", ".join(f"{count:,} {what}" for what, count in known.items())
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """Over each star's spectra, along the last axis."""
+        """The sum over each star's spectra, along the last axis."""
         return np.add.reduceat(values, self.starts[:-1], axis=-1)
 
     def spectra(self, star: int | np.integer) -> slice:
@@ -61,7 +62,7 @@ class Stars:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        return np.searchsorted(self.owner, np.arange(len(self) + 1))
+        return np.searchsorted(self.star_index, np.arange(len(self) + 1))
 
     @cached_property
     def epochs(self) -> np.ndarray:
@@ -69,38 +70,39 @@ class Stars:
 
     @cached_property
     def variance(self) -> np.ndarray:
-        """Of the mean velocity."""
+        """Of the mean velocity, eq. 15."""
         return 1 / self.total(self.errors**-2)
 
     @cached_property
     def v(self) -> np.ndarray:
+        """The weighted mean velocity, eq. 14."""
         return self.variance * self.total(self.velocities / self.errors**2)
 
     @cached_property
     def chi2(self) -> np.ndarray:
-        """Of a constant velocity."""
-        return self.total(((self.velocities - self.v[self.owner]) / self.errors) ** 2)
+        """Of a constant velocity. The exponent of eq. 16 is −χ²/2."""
+        return self.total(((self.velocities - self.v[self.star_index]) / self.errors) ** 2)
 
 
-def load_stars(settings: Settings, reporter: Reporter) -> Stars:
+def load_stars(settings: Settings, reporter: Reporter) -> MultiEpochStars:
     if settings.is_mock:
-        from hpcgal.dwarf.mock import draw_mock
+        from hpcgal.dwarf.data.mock import draw_mock
 
         return gather(draw_mock(settings, reporter), settings, reporter)
     return gather(read_spectra(settings, reporter), settings, reporter)
 
 
-def gather(columns: Columns, settings: Settings, reporter: Reporter) -> Stars:
+def gather(columns: SpectrumColumns, settings: Settings, reporter: Reporter) -> MultiEpochStars:
     order = np.lexsort((columns["v"], columns["mjd"], columns["star"]))
     columns = {name: values[order] for name, values in columns.items()}
-    labels, first, owner = np.unique(columns["star"], return_index=True, return_inverse=True)
-    if not 2 <= len(labels) <= MOST_STARS:
-        raise InputError(f"data: a dispersion needs from 2 to {MOST_STARS:,} stars, and there are {len(labels):,}")
+    labels, first, star_index = np.unique(columns["star"], return_index=True, return_inverse=True)
+    if not 2 <= len(labels) <= MAX_STARS:
+        raise InputError(f"data: a dispersion needs from 2 to {MAX_STARS:,} stars, and there are {len(labels):,}")
     ignored, instruments = settings.sample.ignore, _offset_instruments(columns["instrument"], settings)
 
     def usable(values: np.ndarray | None, term: str) -> np.ndarray | None:
         count = 0 if values is None or term in ignored else int(np.isfinite(values[0]).sum())
-        if values is not None and count >= FEWEST and np.nanstd(values[0]) > 0:
+        if values is not None and count >= MIN_STARS_FOR_TERM and np.nanstd(values[0]) > 0:
             return values
         if count:
             reporter.warn(f"the {term.replace('_', ' ')} term is left out, since too few stars differ in it")
@@ -112,9 +114,9 @@ def gather(columns: Columns, settings: Settings, reporter: Reporter) -> Stars:
     radius = usable(columns["radius"][None, first], "position")
     if radius is None and (settings.model.likelihood == "full" or settings.model.third == "component"):
         raise InputError("model: the full likelihood, and a third component, need the stars' positions")
-    return Stars(
+    return MultiEpochStars(
         labels,
-        owner,
+        star_index,
         np.nan_to_num(columns["mjd"], posinf=0, neginf=0),
         columns["v"],
         columns["v_error"],
@@ -142,9 +144,9 @@ def _offset_instruments(instrument: np.ndarray, settings: Settings) -> list[str]
     found, counts = np.unique(instrument, return_counts=True)
     names = found.tolist()
     reference = settings.sample.reference_instrument or names[counts.argmax()]
-    if len(names) > MOST_INSTRUMENTS:
+    if len(names) > MAX_INSTRUMENTS:
         raise InputError(
-            f"data: the column instrument has {len(names)} names, and at most {MOST_INSTRUMENTS} are fitted"
+            f"data: the column instrument has {len(names)} names, and at most {MAX_INSTRUMENTS} are fitted"
         )
     if reference not in names:
         raise InputError(f"sample.reference_instrument: is {reference!r}, but the instruments are {', '.join(names)}")

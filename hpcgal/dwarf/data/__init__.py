@@ -1,0 +1,1 @@
+"""Tables of spectra to arrays of stars, and mock tables."""

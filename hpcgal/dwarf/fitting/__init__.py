@@ -1,0 +1,1 @@
+"""The search for the galaxy, the priors, and nested sampling."""
