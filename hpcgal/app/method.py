@@ -86,7 +86,7 @@ class Method[S: RunSettings, D: Diagnostics]:
         """
         ranks = _ranks(comm)
         with failing_together(ranks):
-            chosen, job = self._with_stars(stars, settings, ranks), self._job(ranks, device, quiet)
+            chosen, job = self._completed(stars, settings, ranks), self._job(ranks, device, quiet)
             with computing():
                 return in_memory(self.compute(chosen, job), self.name, chosen, job)
 
@@ -163,7 +163,7 @@ class Method[S: RunSettings, D: Diagnostics]:
         """
         ranks = Ranks() if comm is None else _ranks(comm)
         with failing_together(ranks), computing():
-            return self._part(self.binds)(self._with_stars(stars, settings, ranks), self._job(ranks, device, quiet))
+            return self._part(self.binds)(self._completed(stars, settings, ranks), self._job(ranks, device, quiet))
 
     def mock_table(self, settings: Given[S] = None) -> Table:
         """The mock data that `fit` uses when it is given none, as a pattern for your own table.
@@ -202,6 +202,11 @@ class Method[S: RunSettings, D: Diagnostics]:
         if self.cpu_only and device == "gpu":
             raise InputError(f"device 'gpu': {self.name} runs on CPUs only; leave the option out")
         return open_job(ranks, device, quiet)
+
+    def _completed(self, stars: object, settings: Given[S], ranks: Ranks) -> S:
+        """Collective. With the stars, and the keys that follow from them."""
+        chosen = self._with_stars(stars, settings, ranks)
+        return chosen.of(chosen, ranks.on_root(chosen.decided_by_data))
 
     def _with_stars(self, stars: object, settings: Given[S], ranks: Ranks) -> S:
         """Collective."""

@@ -71,6 +71,13 @@ def stored_sun(method: str, settings: RunSettings, folders: Sequence[Path]) -> d
     return kept if any(now[key] != value for key, value in kept.items()) else {}
 
 
+def decided_keys(method: str, settings: RunSettings, folder: Path) -> dict[str, Any]:
+    """The keys that the data decide. A stored run keeps the values that it began with."""
+    decided = settings.decided_by_data()
+    stored = _recorded(folder, method, settings) if decided and (folder / RECORD).exists() else {}
+    return {key: stored.get(key, value) for key, value in decided.items()}
+
+
 def _describe(key: str, old: Any, new: Any) -> str:
     if isinstance(old, dict) and isinstance(new, dict):
         return f"{key}: there is no file {new['absent']}" if "absent" in new else f"{key} has other contents"

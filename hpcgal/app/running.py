@@ -12,7 +12,7 @@ from hpcgal.app.checkpoints import STOP, Checkpoints
 from hpcgal.app.job import Job, computing, with_origin
 from hpcgal.app.output import CHECKPOINTS, RECORD, Claim, claim_folder, is_finished, set_result_aside
 from hpcgal.app.progress import Reporter
-from hpcgal.app.resuming import Physics, stored_sun
+from hpcgal.app.resuming import Physics, decided_keys, stored_sun
 from hpcgal.app.settings import RunSettings
 from hpcgal.errors import Stopped
 from hpcgal.io.parallel import try_out
@@ -44,6 +44,7 @@ def run_in_folder[S: RunSettings, D: Diagnostics](
             if sun := ranks.on_root(lambda: stored_sun(method.name, settings, [folder, *merged])):
                 reporter.say(f"The run keeps the Sun that it began with: {sun}")
                 settings = settings.of(settings, {"sun": sun})
+            settings = settings.of(settings, ranks.on_root(lambda: decided_keys(method.name, settings, folder)))
             if not ranks.on_root(lambda: _prepare(folder, method.name, settings, resume, merged, reporter)):
                 return ranks.on_root(lambda: _show(load(folder), reporter))
             for absent in ranks.on_root(lambda: [part for part in merged if not part.exists()]):

@@ -254,6 +254,10 @@ class RunSettings(Section):
             raise InputError(f"settings: must be a dictionary, a path or this method's Settings, not {type(settings)}")
         return cls._validated(_changed(settings or {}, changes or {}), None)
 
+    def decided_by_data(self) -> dict[str, Any]:
+        """Values for keys that the user left out, and that follow from the data. Only the root calls this."""
+        return {}
+
     @classmethod
     def migrate(cls, physics: dict[str, Any]) -> dict[str, Any]:
         """The dotted keys that an earlier release recorded with a run, as today's settings would say the same."""
