@@ -1,7 +1,9 @@
 """The input file of `hpcgal.mixing`. See docs/mixing.md."""
 
+import hashlib
 import inspect
 import math
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -21,16 +23,31 @@ from hpcgal.app.settings import (
     TableSection,
 )
 from hpcgal.errors import InputError
-from hpcgal.mixing.kinds import FEWEST_DIMENSIONS, FITTED, KINDS
-from hpcgal.potentials.base import refuse_unknown
+from hpcgal.mixing.data.columns import dimensions_of
+from hpcgal.mixing.model.kinds import DEFAULT_FITTED, KINDS, MIN_DIMENSIONS
+from hpcgal.potentials.base import Potential, refuse_unknown
 from hpcgal.quantities import plain
 
-MOST_FITTED, MOST_SCANNED, FEWEST_DRAWS, MOST_DRAWS = 12, 100_000, 10, 100_000
+MAX_FITTED, MAX_SCANNED, MIN_DRAWS, MAX_DRAWS = 12, 100_000, 10, 100_000
 
 Kind = Literal["power_law", "power_force", "logarithmic", "halo", "bar", "galaxy", "function"]
 
 
-class TrialPotential(Section):
+def _as_function(model: Potential) -> Callable[..., Potential]:
+    """Its name holds a digest of the model, so that a resumed run can tell it from another."""
+
+    def changed(**changes: float) -> Potential:
+        return model.changed(**changes)
+
+    values = model.potential([[0.03, 0.02, 0.01], [0.5, 0.3, 0.2], [2, 3, 0.5], [-7, 4, 1], [30, 20, -40]])
+    text = " ".join(f"{value:.6g}" for value in (*values, model.pattern_speed, model.bar_angle or 0))
+    changed.__name__ = changed.__qualname__ = f"{type(model).__name__}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    return changed
+
+
+class TrialPotentialSection(Section):
+    """The family of trial potentials, and which of its parameters are fitted."""
+
     kind: Kind = Field("power_law", description="The family of trial potentials")
     fit: Annotated[list[str], OneOrMany] | None = Field(
         None, description="The parameters to fit; by default the kind's usual ones, or else those with a range"
@@ -43,23 +60,27 @@ class TrialPotential(Section):
         None, description='For kind "function": `module:name` of Φ(x, **parameters), with x of shape (n, dimensions)'
     )
     symmetry: Literal["none", "mirrored", "axial", "spherical"] | None = Field(
-        None, description='What a "function" (by default none) or a "galaxy" (axial) has for all its parameters'
+        None,
+        description='That of a "function" for all its parameters; by default none. A "galaxy" has its own, and '
+        "needs this only if it is spherical",
     )
-    galaxy: PotentialSection | None = Field(None, description='For kind "galaxy"; by default `mcmillan2011`')
+    galaxy: PotentialSection | None = Field(
+        None, description='For kind "galaxy"; by default `mcmillan2011`. From Python, also a `Potential`'
+    )
 
     @property
     def fitted(self) -> list[str]:
-        return FITTED.get(self.kind, list(self.ranges)) if self.fit is None else self.fit
+        return DEFAULT_FITTED.get(self.kind, list(self.ranges)) if self.fit is None else self.fit
 
     @property
     def is_built_in(self) -> bool:
-        return self.kind in FITTED
+        return self.kind in DEFAULT_FITTED
 
     def unit(self, name: str) -> str:
         known = KINDS[self.kind].get(name)
         return known.unit if known else unit_of(name) if self.kind == "galaxy" else ""
 
-    def number(self, name: str, value: Any, key: str) -> float:
+    def number(self, name: str, value: object, key: str) -> float:
         """A value of the parameter `name`, given under `key`, in the parameter's unit."""
         if self.is_built_in:
             try:
@@ -69,15 +90,30 @@ class TrialPotential(Section):
         found, known = plain(value, self.unit(name), f"{key}.{name}"), KINDS[self.kind].get(name)
         if isinstance(value, bool) or found.ndim or not math.isfinite(found):
             raise InputError(f"{key}.{name}: must be one finite number (given: {value!r})")
-        if known and not known.least < found < known.most:
-            raise InputError(f"{key}.{name}: must lie between {known.least:g} and {known.most:g} (given: {value!r})")
+        if known and not known.lower_limit < found < known.upper_limit:
+            raise InputError(
+                f"{key}.{name}: must lie between {known.lower_limit:g} and {known.upper_limit:g} (given: {value!r})"
+            )
         return float(found)
 
-    def numbers(self, values: dict[str, Any], key: str) -> dict[str, float]:
+    def numbers(self, values: Mapping[str, object], key: str) -> dict[str, float]:
         return {name: self.number(name, value, key) for name, value in values.items()}
 
     def limits(self, name: str) -> list[float]:
         return [self.number(name, value, "ranges") for value in self.ranges[name]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_a_potential(cls, table: Any) -> Any:
+        """A `Potential`, as `galaxy` or as `function`, is of kind "galaxy"."""
+        for key in ("galaxy", "function") if isinstance(table, Mapping) else ():
+            if isinstance(table.get(key), Potential):
+                if key == "function" and table.get("galaxy"):
+                    raise ValueError("give function or galaxy, not both")
+                kind = table.get("kind", key)
+                galaxy = {"function": _as_function(table[key])}
+                table = {**table, key: None} | {"galaxy": galaxy, "kind": "galaxy" if kind == key else kind}
+        return table
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -87,8 +123,8 @@ class TrialPotential(Section):
             raise ValueError('galaxy needs kind = "galaxy"')
         if self.symmetry and self.is_built_in:
             raise ValueError(f'symmetry: follows from the parameters of kind "{self.kind}"; leave it out')
-        if not 1 <= len(self.fitted) == len(set(self.fitted)) <= MOST_FITTED:
-            raise ValueError(f"fit: must name from 1 to {MOST_FITTED} different parameters")
+        if not 1 <= len(self.fitted) == len(set(self.fitted)) <= MAX_FITTED:
+            raise ValueError(f"fit: must name from 1 to {MAX_FITTED} different parameters")
         values = self.numbers(self.values, "values")
         for name in self.fitted:
             if self.is_built_in:
@@ -113,7 +149,7 @@ class TrialPotential(Section):
         return self
 
 
-class Data(TableSection):
+class DataSection(TableSection):
     """A table of stars; without a file, a mock."""
 
     centre: tuple[Kpc, ...] = Field((), description="The potential's centre, in kpc; by default the origin")
@@ -121,28 +157,30 @@ class Data(TableSection):
     position_error: Annotated[Kpc, NotNegative] | None = Field(
         None, description="One error for every coordinate of every star, in place of the file's; a mock is given it"
     )
-    velocity_error: Annotated[KmS, NotNegative] | None = Field(None, description="The same, for velocities")
+    velocity_error: Annotated[KmS, NotNegative] | None = Field(
+        None, description="The same, for each component of velocity"
+    )
 
 
-class Mock(Section):
+class MockSection(Section):
     """Stars with f ∝ (E₀ − E)^index, where E is the energy or, in a turning potential, the Jacobi integral."""
 
     count: Count = Field(1000, ge=1, le=10**8, description="Stars in the mock")
     truth: dict[str, Value] = Field({}, description="The true parameters, on top of `potential.values`")
-    radius: Annotated[Kpc, Positive] = Field(6.0, description="The furthest that a star can go, which sets E₀")
-    index: Number = Field(5.0, ge=0, le=50, description="A larger one gathers the stars to the centre")
+    radius: Annotated[Kpc, Positive] = Field(6.0, description="The largest radius that a star can reach, which sets E₀")
+    index: Number = Field(5.0, ge=0, le=50, description="Of f ∝ (E₀ − E)^index; a larger one concentrates the stars")
     unmixed: Number = Field(0.0, ge=0, le=1, description="The share of the stars that are put in one clump")
 
 
-class Selection(Section):
-    """The chance that a star is in the table is the product of these."""
+class PhaseSpaceSelectionSection(Section):
+    """The probability that a star is in the table is the product of these."""
 
     distance: tuple[Annotated[Kpc, NotNegative], Kpc] | None = Field(
         None, description="Only stars between these distances from the observer, in kpc, are seen"
     )
     observer: tuple[Kpc, ...] = Field((), description="Where those distances start, in kpc; by default the centre")
     function: Function | None = Field(
-        None, description="`module:name` of the relative chance S(x, v), with each of shape (n, dimensions)"
+        None, description="`module:name` of the relative completeness S(x, v), with each of shape (n, dimensions)"
     )
 
     @model_validator(mode="after")
@@ -154,16 +192,18 @@ class Selection(Section):
         return self
 
 
-class Kernel(Section):
-    shape: Literal["gaussian", "epanechnikov"] = Field("gaussian", description="The second is compact")
-    points: Count = Field(128, ge=8, le=10**5, description="The most stars at which densities are compared")
+class KernelSection(Section):
+    shape: Literal["gaussian", "epanechnikov"] = Field("gaussian", description="The kernel K of the density estimate")
+    points: Count = Field(
+        128, ge=8, le=10**5, description="The largest number of stars at which the density is evaluated"
+    )
     share: Annotated[Number, Field(ge=0.002, le=1)] | None = Field(
-        None, description="Of the stars, that each kernel spans; by default from 0.5 for 8 stars to 0.05 for 1e5"
+        None, description="The share of the stars within a kernel; by default from 0.5 for 8 stars to 0.05 for 1e5"
     )
     position_width: Annotated[Kpc, Positive] | None = Field(
-        None, description="A fixed bandwidth in plain positions, as in the paper; by default chosen from the stars"
+        None, description="A fixed bandwidth in position, as in Chu (2015); by default chosen from the stars"
     )
-    velocity_width: Annotated[KmS, Positive] | None = Field(None, description="The same, in velocities")
+    velocity_width: Annotated[KmS, Positive] | None = Field(None, description="A fixed bandwidth in velocity")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -174,29 +214,34 @@ class Kernel(Section):
         return self
 
 
-class Averaging(Section):
+class AveragingSection(Section):
     periods: Annotated[Number, Field(ge=0.1, le=100)] | None = Field(
         None, description="The time averaged over, in each star's own periods; by default 2.5, and less for few stars"
     )
-    snapshots: Count = Field(20, ge=2, le=1000, multiple_of=2, description="Half lie in the past")
+    snapshots: Count = Field(
+        20, ge=2, le=1000, multiple_of=2, description="Times in that average; half lie in the past"
+    )
     steps: Annotated[Count, Field(ge=20, le=10**4)] | None = Field(
         None, description="Leapfrog steps in a circular period; by default 90, and more beyond 10,000 stars"
     )
 
 
-class Bootstrap(Section):
+class BootstrapSection(Section):
     draws: Count = Field(
-        100, ge=0, le=MOST_DRAWS, description="Samples with new phases; 0 gives no interval, bias or test of mixing"
+        100,
+        ge=0,
+        le=MAX_DRAWS,
+        description="Samples with random orbital phases; 0 gives no interval, bias or test of mixing",
     )
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
-        if 0 < self.draws < FEWEST_DRAWS:
-            raise ValueError(f"draws: must be 0, or at least {FEWEST_DRAWS}")
+        if 0 < self.draws < MIN_DRAWS:
+            raise ValueError(f"draws: must be 0, or at least {MIN_DRAWS}")
         return self
 
 
-class Report(Section):
+class ReportSection(Section):
     radius: Annotated[Kpc, Positive] | None = Field(
         None, description="Of `enclosed_mass`, which 3-D fits give; by default the stars' median radius"
     )
@@ -208,47 +253,62 @@ class Report(Section):
 class Settings(RunSettings):
     MAY_GROW = ("bootstrap.draws",)
 
-    dimensions: Count = Field(1, ge=1, le=3, description="Of space: the columns are x vx, then y vy, then z vz")
-    data: Data = Data()
-    mock: Mock = Mock()
-    potential: TrialPotential = TrialPotential()
-    selection: Selection = Selection()
-    kernel: Kernel = Kernel()
-    averaging: Averaging = Averaging()
+    dimensions: Count = Field(
+        1, ge=1, le=3, description="Of space: 1 needs x vx, 2 also y vy, 3 also z vz. If left out, the table decides"
+    )
+    data: DataSection = DataSection()
+    mock: MockSection = MockSection()
+    potential: TrialPotentialSection = TrialPotentialSection()
+    selection: PhaseSpaceSelectionSection = PhaseSpaceSelectionSection()
+    kernel: KernelSection = KernelSection()
+    averaging: AveragingSection = AveragingSection()
     scan: dict[str, Annotated[list[Value], OneOrMany]] = Field(
         {}, description="Values of fitted parameters: a grid to scan; by default a small one about the peak"
     )
-    bootstrap: Bootstrap = Bootstrap()
-    report: Report = Report()
+    bootstrap: BootstrapSection = BootstrapSection()
+    report: ReportSection = ReportSection()
+
+    def decided_by_data(self) -> dict[str, Any]:
+        return {"dimensions": dimensions_of(self.data.table_source("data"))} if self._awaits_table else {}
+
+    @property
+    def _awaits_table(self) -> bool:
+        return self.data.file is not None and "dimensions" not in self.model_fields_set
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         potential, data = self.potential, self.data
         truth = potential.numbers(self.mock.truth, "mock.truth")
-        for name in {*potential.fitted, *potential.values, *truth} & set(KINDS[potential.kind]):
-            if self.dimensions < FEWEST_DIMENSIONS.get(name, 1):
-                raise ValueError(f"potential: {name} needs dimensions = {FEWEST_DIMENSIONS[name]} or more")
+        if not self._awaits_table:
+            self._require_dimensions({*potential.fitted, *potential.values, *truth})
+        for name, values in self.scan.items():
+            if name not in potential.fitted or not values:
+                raise ValueError(f"scan.{name}: must be values of a fitted parameter: {', '.join(potential.fitted)}")
+            self.scanned(name)
+        if math.prod(map(len, self.scan.values())) > MAX_SCANNED:
+            raise ValueError(f"scan: may have at most {MAX_SCANNED:,} points")
+        if (data.position_error or data.velocity_error) and not self.bootstrap.draws:
+            raise ValueError("bootstrap.draws = 0 conflicts with errors in data, which the bootstrap allows for")
+        return self
+
+    def _require_dimensions(self, parameters: set[str]) -> None:
+        potential, data = self.potential, self.data
+        for name in sorted(parameters & set(KINDS[potential.kind])):
+            if self.dimensions < (needed := MIN_DIMENSIONS.get(name, 1)):
+                columns = "y and vy" if needed == 2 else "y, z, vy and vz"
+                raise ValueError(f"potential: {name} needs dimensions = {needed} or more, and so {columns}")
         if self.dimensions < 3 and (potential.kind == "galaxy" or potential.symmetry == "axial"):
-            raise ValueError("potential: a galaxy, or axial symmetry, needs dimensions = 3")
+            raise ValueError("potential: a galaxy, or axial symmetry, needs dimensions = 3, and so x, y, z, vx, vy, vz")
         if self.dimensions < 2 and potential.kind == "bar":
-            raise ValueError("potential: a bar needs dimensions = 2 or 3")
+            raise ValueError("potential: a bar needs dimensions = 2 or 3, and so y and vy")
         if self.dimensions < 3 and self.report.radius:
             raise ValueError("report.radius: there is an enclosed mass only with dimensions = 3")
         vectors = {"data.centre": data.centre, "data.centre_velocity": data.centre_velocity}
         for key, vector in (vectors | {"selection.observer": self.selection.observer}).items():
             if len(vector) not in (0, self.dimensions):
-                raise ValueError(f"{key}: must have {self.dimensions} numbers, as dimensions says")
-        for name, values in self.scan.items():
-            if name not in potential.fitted or not values:
-                raise ValueError(f"scan.{name}: must be values of a fitted parameter: {', '.join(potential.fitted)}")
-            self.scanned(name)
-        if math.prod(map(len, self.scan.values())) > MOST_SCANNED:
-            raise ValueError(f"scan: may have at most {MOST_SCANNED:,} points")
+                raise ValueError(f"{key}: must have {self.dimensions} numbers, since dimensions = {self.dimensions}")
         for name in set(self.report.published) - {*potential.fitted, *["enclosed_mass"] * (self.dimensions == 3)}:
             raise ValueError(f"report.published.{name}: is not an estimate of this fit")
-        if (data.position_error or data.velocity_error) and not self.bootstrap.draws:
-            raise ValueError("bootstrap.draws = 0 conflicts with errors in data, which the bootstrap allows for")
-        return self
 
     def scanned(self, name: str) -> list[float]:
         return sorted({self.potential.number(name, value, "scan") for value in self.scan[name]})

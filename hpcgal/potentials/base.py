@@ -413,6 +413,8 @@ class Composite(Potential):
         self.symmetry = max((part.symmetry for part in parts.values()), key=SYMMETRIES.index)
         for key in TURNING:
             values = {name: getattr(part, key) for name, part in parts.items() if part.symmetry != "axisymmetric"}
+            # Round parts keep what they were given, for when `changed` makes them triaxial.
+            values = values or {name: getattr(part, key) for name, part in parts.items() if getattr(part, key)}
             if len(known := set(values.values()) - {None}) > 1:
                 raise InputError(
                     f"{key}: a model turns as one body, but its parts differ "

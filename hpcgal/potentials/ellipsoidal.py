@@ -19,8 +19,8 @@ ROOTS = np.linspace(1e-6**0.125, 1e5**0.125, NODES)
 RADII = ROOTS**8
 _LOG_RADII = np.log(RADII)
 _FIRST, _PER_ROOT = f32(ROOTS[0]), f32(1 / (ROOTS[1] - ROOTS[0]))
-_LEAST_SQUARE, _LAST = f32(RADII[0] ** 2), f32(NODES - 1.001)
-_STRONGEST = 1e25  # keeps the force at the first node within float32
+_MIN_SQUARE, _LAST = f32(RADII[0] ** 2), f32(NODES - 1.001)
+_MAX_SPEED2 = 1e25  # keeps the force at the first node within float32
 
 
 class EllipsoidalTable(NamedTuple):
@@ -34,7 +34,7 @@ class EllipsoidalTable(NamedTuple):
     stiffest: f32
 
 
-class Ellipsoidal:
+class EllipsoidalPotential:
     """Φ(m), with m² = x² + y²/`ratios2[0]` + z²/`ratios2[1]` along axes that are turned by `angle` radians about z.
 
     `speeds2` holds m dΦ/dm at `RADII`: for a sphere, the square of the circular speed.
@@ -56,7 +56,7 @@ class Ellipsoidal:
 
     def table(self, device: Device) -> EllipsoidalTable:
         (xx, xy, _), (_, yy, _), (_, _, zz) = self._form
-        speeds2 = device.put(np.minimum(self._speeds2, _STRONGEST), f32)
+        speeds2 = device.put(np.minimum(self._speeds2, _MAX_SPEED2), f32)
         return EllipsoidalTable(speeds2, *map(f32, (xx, xy, yy, zz, self._stiffness.max())))
 
     def _at(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -73,18 +73,18 @@ def integral_over_log_radius(values: np.ndarray) -> np.ndarray:
 
 
 def halo_speeds2(scale_radius: float, inner_slope: float, outer_slope: float, sharpness: float) -> np.ndarray:
-    """Up to a factor, for the density x^(−γ) (1 + x^α)^((γ − β)/α), with x = r / `scale_radius`."""
+    """The squared circular speed at `RADII`, up to a factor, for ρ ∝ x^(−γ) (1 + x^α)^((γ − β)/α), x = r/r_s."""
     log_x = _LOG_RADII - math.log(scale_radius)
-    bend = (inner_slope - outer_slope) / sharpness * np.logaddexp(0, sharpness * log_x)
-    shells = np.exp((3 - inner_slope) * log_x + bend)
+    second_order = (inner_slope - outer_slope) / sharpness * np.logaddexp(0, sharpness * log_x)
+    shells = np.exp((3 - inner_slope) * log_x + second_order)
     return (shells[0] / (3 - inner_slope) + integral_over_log_radius(shells)) / RADII
 
 
 @scalar
 def place(point: tuple, table: EllipsoidalTable) -> tuple:
-    """The node below the point, the way from it to the next, and 1/m²."""
+    """The node below the point, the fraction of the way to the next, and 1/m²."""
     x, y, z = point[:3]
-    square = max(x * (table.xx * x + f32(2) * table.xy * y) + table.yy * y * y + table.zz * z * z, _LEAST_SQUARE)
+    square = max(x * (table.xx * x + f32(2) * table.xy * y) + table.yy * y * y + table.zz * z * z, _MIN_SQUARE)
     root = f32(math.sqrt(f32(math.sqrt(f32(math.sqrt(f32(math.sqrt(square))))))))
     along = (root - _FIRST) * _PER_ROOT
     along = along if along < _LAST else _LAST  # also for NaN, which must not become an index
@@ -102,10 +102,10 @@ def fetch(placed: tuple, table: EllipsoidalTable) -> tuple:
 def force(point: tuple, placed: tuple, fetched: tuple, table: EllipsoidalTable) -> tuple:
     """The acceleration, and the square of the highest local frequency."""
     x, y, z = point[:3]
-    pull = (fetched[0] + placed[1] * (fetched[1] - fetched[0])) * placed[2]
+    force_over_m = (fetched[0] + placed[1] * (fetched[1] - fetched[0])) * placed[2]
     return (
-        -pull * (table.xx * x + table.xy * y),
-        -pull * (table.xy * x + table.yy * y),
-        -pull * table.zz * z,
-        abs(pull) * table.stiffest,
+        -force_over_m * (table.xx * x + table.xy * y),
+        -force_over_m * (table.xy * x + table.yy * y),
+        -force_over_m * table.zz * z,
+        abs(force_over_m) * table.stiffest,
     )

@@ -5,6 +5,7 @@ Positions are columns, of shape (3, n), in any unit of length in which the orbit
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from hpcgal.runtime.kernels import look_up, scalar
 from hpcgal.runtime.single import HALF, ONE, ZERO, f32
 
 NODES = {1: 1024, 2: 192, 3: 64}  # a side, by the number of axes; even, so that none lies on a singular centre
-STEP = 1e-4  # of the radius, for differences
+STEP = 1e-4  # of the radius: the finite-difference step
 
 
 class Axis(NamedTuple):
@@ -37,7 +38,7 @@ class LatticeTable(NamedTuple):
     axial: bool
 
 
-class Lattice:
+class LatticePotential:
     """`function` gives Φ. Along each axis the cells are even within `cores`, and go out to `reach`.
 
     Φ does not depend on an axis whose core is 0. If it is `axial`, x stands for R, and y is unused.
@@ -54,6 +55,13 @@ class Lattice:
         return (self.potential(x * (1 + STEP)) - self.potential(x * (1 - STEP))) / (2 * STEP)
 
     def table(self, device: Device) -> LatticeTable:
+        (x, y, z), coefficients = self._splines
+        _, rows, row = coefficients.shape
+        flat = device.put(coefficients.reshape(-1), f32)
+        return LatticeTable(flat, x, y, z, np.uint64(row), np.uint64(rows * row), self._axial)
+
+    @cached_property
+    def _splines(self) -> tuple[tuple[Axis, ...], np.ndarray]:
         from scipy.ndimage import spline_filter
 
         count = NODES[int(np.count_nonzero(self._cores))]
@@ -63,10 +71,7 @@ class Lattice:
         # Float32 has the most digits for the small differences near the centre if Φ is about zero there.
         values = values - self.potential(3 * self._cores[:, None])
         padding = [(0, 0) if core else (1, 1) for core in self._cores]
-        coefficients = np.pad(spline_filter(values, order=2, mode="reflect"), padding, mode="edge")
-        _, rows, row = coefficients.shape
-        flat = device.put(coefficients.reshape(-1), f32)
-        return LatticeTable(flat, axes[0], axes[1], axes[2], np.uint64(row), np.uint64(rows * row), self._axial)
+        return axes, np.pad(spline_filter(values, order=2, mode="reflect"), padding, mode="edge")
 
 
 def _axis(core: float, reach: float, count: int) -> tuple[Axis, np.ndarray]:
@@ -83,9 +88,9 @@ def _locate(x: f32, axis: Axis) -> tuple:
     """The first of three nodes, the place in the cell, and cells per length: none outside, where the force ends."""
     size = abs(x) + axis.core
     root = f32(math.sqrt(f32(math.sqrt(f32(math.sqrt(size))))))
-    cells, most = (root - axis.root) * axis.per_root, axis.middle - f32(0.01)
-    inside = cells < most
-    cells = cells if inside else most
+    cells, max_cells = (root - axis.root) * axis.per_root, axis.middle - f32(0.01)
+    inside = cells < max_cells
+    cells = cells if inside else max_cells
     along = axis.middle + (cells if x > ZERO else -cells)
     node = np.int32(along)
     return node, along - f32(node), axis.per_root * root / (f32(8) * size) if inside else ZERO

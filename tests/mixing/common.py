@@ -4,11 +4,9 @@ import numpy as np
 from scipy.stats import gennorm
 
 from hpcgal import mixing
-from hpcgal.app.old_run import run_job
-from hpcgal.mixing.fit import fit
-from hpcgal.mixing.likelihood import Likelihood, Problem
-from hpcgal.mixing.stars import Scales, Stars
-from hpcgal.mixing.trials import Family
+from hpcgal.mixing.data.stars import DistributedStars, SampleScales
+from hpcgal.mixing.model.likelihood import FitSetup, MixingLikelihood
+from hpcgal.mixing.model.trials import PotentialFamily
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
 from studies import INPUTS
@@ -18,16 +16,17 @@ def settings(name, *overrides):
     return mixing.Settings.read(INPUTS / f"mixing_{name}.toml", overrides)
 
 
-def run(given, folder, device="cpu", resume=False):
-    """With no figures."""
-    return run_job("mixing", mixing.Settings.of(given), fit, lambda result: (), folder, device, resume)
+def fit(given, stars=None, device="cpu"):
+    return mixing.fit(stars, given, device=device, quiet=True)
 
 
 def likelihood_of(given, xv):
-    """And the box of its parameters."""
+    """And the space of its parameters."""
     given, count = mixing.Settings.of(given), xv.shape[1]
-    family = Family(given.potential, given.dimensions, scales := Scales.of(xv, given.dimensions))
-    return Likelihood(Problem(given, family, CPU, count), Stars(xv / scales.rows, count, Ranks())), family.box
+    family = PotentialFamily(given.potential, given.dimensions, scales := SampleScales.of(xv, given.dimensions))
+    return MixingLikelihood(
+        FitSetup(given, family, CPU, count), DistributedStars(xv / scales.rows, count, Ranks())
+    ), family.space
 
 
 def isothermal(count, alpha=1.5, seed=0):

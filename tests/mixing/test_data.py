@@ -1,14 +1,17 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from hpcgal import InputError, mixing
 from hpcgal.app.progress import Reporter
-from hpcgal.mixing.data import load_sample
+from hpcgal.io.tables import TableSource
+from hpcgal.mixing.data.columns import dimensions_of
+from hpcgal.mixing.data.sample import load_sample
 from hpcgal.runtime.ranks import Ranks
 from tests.helpers import write_table
-from tests.mixing.common import lopsided, run, settings
+from tests.mixing.common import fit, lopsided, settings
 
 Z = np.linspace(-1, 1, 50)
 DEGENERATE = [(Z, 0 * Z, "the same vx"), (Z, 70 * Z, "linear relation between x and vx"), ([1.0], [2.0], "there is 1")]
@@ -24,9 +27,9 @@ def load(name, file, *changes):
 def test_a_degenerate_sample_is_refused_unless_the_bandwidth_is_given(x, vx, cause, tmp_path):
     file = write_table(tmp_path / "stars.csv", x=x, vx=vx)
     with pytest.raises(InputError, match=f"stars.csv: no bandwidth.*{cause}.*kernel.position_width"):
-        run(settings("1d", f"data.file={file}"), tmp_path / "run")
+        fit(settings("1d", f"data.file={file}"))
     widths = "kernel.position_width=0.3", "kernel.velocity_width=0.3", "bootstrap.draws=0"
-    result = run(settings("1d", f"data.file={file}", *widths), tmp_path / "run")
+    result = fit(settings("1d", f"data.file={file}", *widths))
     assert np.isfinite(result.arrays["scan/ln_likelihood"]).all()
     assert (result.diagnostics["sum_error"] < 1e-3, result.estimates["alpha"].low) == (True, None)
 
@@ -35,7 +38,7 @@ def test_stars_on_circular_orbits_are_refused(tmp_path):
     x, other = np.random.default_rng(0).normal(size=(2, 50, 3))
     np.savetxt(file := tmp_path / "stars.dat", np.c_[x, np.cross(x, other)])
     with pytest.raises(InputError, match="circular orbits"):
-        run(settings("halo", f"data.file={file}"), tmp_path / "run")
+        fit(settings("halo", f"data.file={file}"))
 
 
 def test_bare_named_and_converted_tables_agree(tmp_path):
@@ -104,7 +107,7 @@ def test_bad_settings_are_refused(name, change, cause, tmp_path):
     [
         ({"potential": {"kind": "function", "function": lopsided, "ranges": {"depth": [1, 2]}}}, "centre"),
         ({"potential": {"kind": "function", "function": lambda x, a: x, "ranges": {"a": [1, 2]}}}, "one Φ for each"),
-        ({"selection": {"function": lambda x, v: x[:, 0]}}, "0 or more"),
+        ({"selection": {"function": lambda x, v: x[:, 0]}}, "positive or zero"),
     ],
 )
 def test_faults_in_the_users_functions_are_named(given, cause, tmp_path):
@@ -126,3 +129,21 @@ def test_a_table_with_more_dimensions_than_the_fit_is_pointed_out(tmp_path):
     file = write_table(tmp_path / "stars.csv", x=x, y=y, v_x=vx, vy=vy)
     assert "has vy too, but dimensions = 1" in load("1d", file)[1][0]
     assert load("2d", file)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("names", "columns", "dimensions"),
+    [
+        ("x vx", {}, 1),
+        ("x y z vx", {}, 1),
+        ("x z vx vz", {}, 1),
+        ("X Y v_x v_y z", {}, 2),
+        ("x_pc y_pc z_pc vx vy vz", {}, 3),
+        ("x y z U V W", {"vx": "U", "vy": "V", "vz": 6}, 3),
+        ("x_gal y z vx vy vz", {"x": "x_gal"}, 3),
+        ("x y z vx vy vz", {"x": "z", "vx": "vz"}, 1),
+        ("x y z vx vy vz", {"y": 3, "vy": 6}, 2),
+    ],
+)
+def test_the_columns_give_the_dimensions(names, columns, dimensions):
+    assert dimensions_of(replace(TableSource.of(dict.fromkeys(names.split(), Z)), columns=columns)) == dimensions

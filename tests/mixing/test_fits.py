@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from hpcgal import mixing
-from hpcgal.mixing.data import as_table
-from hpcgal.mixing.mock import draw_mock
+from hpcgal.mixing.data.mock import as_table, draw_mock
 from studies.mixing import outcomes, quiet_fit
 from tests.helpers import write_table
-from tests.mixing.common import assert_recovers, disc, isothermal, lopsided, run, settings
+from tests.mixing.common import assert_recovers, disc, fit, isothermal, lopsided, settings
 
 QUICK = "bootstrap.draws=20", "kernel.points=48", "averaging.snapshots=10"
 
@@ -21,15 +20,15 @@ def test_the_power_law_is_recovered_from_a_table_and_drawn(tmp_path):
     assert {figure.name for figure in result.folder.glob("*.png")} == {"mixing.png", "trials.png", "likelihood.png"}
 
 
-def test_the_logarithmic_potential_is_recovered_with_a_scan_and_the_compact_kernel(tmp_path):
+def test_the_logarithmic_potential_is_recovered_with_a_scan_and_the_compact_kernel():
     grid = "scan.q2=[0.4, 0.8, 1.6]", "scan.rc2=[0.5, 1.5, 4]"
-    result = run(settings("2d", "mock.count=4000", "kernel.shape=epanechnikov", *grid, *QUICK), tmp_path)
+    result = fit(settings("2d", "mock.count=4000", "kernel.shape=epanechnikov", *grid, *QUICK))
     assert_recovers(result, q2=0.8, rc2=1.5)
     assert np.argmax(result.arrays["scan/ln_likelihood"]) == 4
 
 
-def test_a_triaxial_potential_is_recovered(tmp_path):
-    result = run(settings("triaxial", "mock.count=2000", "scan.q2=0.8", *QUICK), tmp_path)
+def test_a_triaxial_potential_is_recovered():
+    result = fit(settings("triaxial", "mock.count=2000", "scan.q2=0.8", *QUICK))
     assert_recovers(result)
     assert result.estimates["qz2"].high < 0.7
 
@@ -50,7 +49,7 @@ def test_a_triaxial_potential_is_recovered(tmp_path):
         ),
     ],
 )
-def test_the_users_and_the_librarys_potentials_are_recovered(dimensions, potential, truth, tmp_path):
+def test_the_users_and_the_librarys_potentials_are_recovered(dimensions, potential, truth):
     given = {
         "dimensions": dimensions,
         "potential": potential | {"kind": "function" if "function" in potential else "galaxy"},
@@ -58,7 +57,7 @@ def test_the_users_and_the_librarys_potentials_are_recovered(dimensions, potenti
         "bootstrap": {"draws": 15},
         "scan": dict(truth),
     }
-    result = run(given, tmp_path)
+    result = fit(given)
     assert_recovers(result)
     assert result.diagnostics["warnings"] == []
 
@@ -68,7 +67,7 @@ def test_measurement_errors_are_allowed_for(count, tmp_path):
     xv, random = isothermal(count), np.random.default_rng(1)
     errors = random.uniform(0.2, 0.6, count)
     file = write_table(tmp_path / "stars.csv", x=xv[0], vx=xv[3] + errors * random.normal(size=count), vx_error=errors)
-    result = run(settings("1d", f"data.file={file}", "scan.alpha=1.5", *QUICK), tmp_path / "run")
+    result = fit(settings("1d", f"data.file={file}", "scan.alpha=1.5", *QUICK))
     assert_recovers(result, alpha=1.5)
     assert result.diagnostics["bias_in_errors"]["alpha"] > 2.5
     assert (result.diagnostics["mixed"], result.diagnostics["shortcut"]) == (True, count == 6000)
@@ -77,7 +76,9 @@ def test_measurement_errors_are_allowed_for(count, tmp_path):
 def test_the_shortcut_has_the_interval_and_misfits_of_whole_refits(monkeypatch):
     changes = "mock.count=5000", "kernel.points=32", "averaging.snapshots=4", "averaging.periods=1", "scan.alpha=1.5"
     short = quiet_fit("mixing_1d", *changes, "bootstrap.draws=100")
-    monkeypatch.setattr("hpcgal.mixing.refits.TOLERANCE", 0)  # slopes that cannot be learnt lead to whole refits
+    monkeypatch.setattr(
+        "hpcgal.mixing.fitting.refits.TOLERANCE", 0
+    )  # slopes that cannot be learnt lead to whole refits
     whole = quiet_fit("mixing_1d", *changes, "bootstrap.draws=100")
     assert (short.diagnostics["shortcut"], whole.diagnostics["shortcut"]) == (True, False)
     scatters = [result.arrays["bootstrap/values/alpha"].std() for result in (short, whole)]
@@ -87,11 +88,11 @@ def test_the_shortcut_has_the_interval_and_misfits_of_whole_refits(monkeypatch):
 
 def test_intervals_cover():
     changes = "mock.count=150", "bootstrap.draws=20", "kernel.points=32", "averaging.snapshots=6", "scan.alpha=1.5"
-    rows = np.array([outcomes(quiet_fit("mixing_1d", *changes, f"seed={seed}"))["alpha"] for seed in range(25)])
-    offsets, _, errors, covered, chances = rows.T
+    results = [quiet_fit("mixing_1d", *changes, f"seed={seed}") for seed in range(25)]
+    offsets, _, errors, covered = np.array([outcomes(each)["alpha"] for each in results if each.diagnostics["mixed"]]).T
+    assert len(offsets) >= 23
     assert abs(covered.mean() - 0.68) < 2.5 * np.sqrt(0.68 * 0.32 / 25)
     assert 0.65 < np.median(errors) / offsets.std() < 1.5
-    assert np.sum(chances < 0.01) <= 2
 
 
 def outgoing(xv):
@@ -106,50 +107,51 @@ def outgoing(xv):
         lambda: outgoing(isothermal(300)),
     ],
 )
-def test_an_unmixed_sample_is_flagged(stars, tmp_path):
-    as_table(stars(), 1).write(file := tmp_path / "stars.fits")
-    result = run(settings("1d", f"data.file={file}", *QUICK), tmp_path / "run")
-    assert result.diagnostics["mixed"] is False
+def test_an_unmixed_sample_is_flagged(stars):
+    result = fit(settings("1d", *QUICK), as_table(stars(), 1))
+    assert (result.diagnostics["mixed"], result.diagnostics["poor_fit"]) == (False, True)
+    assert (result.estimates["alpha"].low, result.estimates["alpha"].high) == (None, None)
+    assert result.plot().axes[1].get_title().startswith("NOT mixed")
     assert "not mixed" in result.diagnostics["notes"]["alpha"]
     assert any("not phase-mixed" in warning for warning in result.diagnostics["warnings"])
 
 
 @pytest.mark.parametrize(("alpha", "warned"), [(1.5, False), (0.4, True)])
-def test_only_orbits_that_lose_their_energy_are_warned_of(alpha, warned, tmp_path):
+def test_only_orbits_that_lose_their_energy_are_warned_of(alpha, warned):
     """At 1.5, stars that start on a turning point also end on one."""
-    result = run(settings("1d", "bootstrap.draws=0", "scan.alpha=1.5", f"mock.truth.alpha={alpha}"), tmp_path)
+    result = fit(settings("1d", "bootstrap.draws=0", "scan.alpha=1.5", f"mock.truth.alpha={alpha}"))
     assert any("energy" in warning for warning in result.diagnostics["warnings"]) == warned
 
 
-def test_a_fit_on_the_edge_of_its_range_says_so(tmp_path):
-    result = run(settings("1d", "potential.ranges.alpha=[0.5, 1.2]", *QUICK), tmp_path)
+def test_a_fit_on_the_edge_of_its_range_says_so():
+    result = fit(settings("1d", "potential.ranges.alpha=[0.5, 1.2]", *QUICK))
     assert result.diagnostics["on_edge"] == ["alpha"]
     assert "edge" in result.diagnostics["notes"]["alpha"]
     assert result.estimates["alpha"].low < result.estimates["alpha"].high == pytest.approx(1.2)
 
 
-def test_a_parameter_with_no_effect_is_pointed_out(tmp_path):
+def test_a_parameter_with_no_effect_is_pointed_out():
     potential = {"kind": "function", "function": lambda x, depth, unused: depth * x[:, 0] ** 2}
     potential["ranges"] = {"unused": [0, 1], "depth": [0.1, 10]}
     given = {"potential": potential, "mock": {"count": 100}, "bootstrap": {"draws": 10}, "scan": {"depth": 1}}
-    result = run(given, tmp_path)
+    result = fit(given)
     assert (result.diagnostics["no_interval"], result.estimates["depth"].low) == (["depth"], None)
     assert "not measured" in result.diagnostics["notes"]["unused"]
     assert (result.estimates["unused"].low, result.estimates["unused"].high) == (0, 1)
 
 
-def test_a_halo_of_unknown_shape_has_no_interval_for_its_scale_radius(tmp_path):
+def test_a_halo_of_unknown_shape_has_no_interval_for_its_scale_radius():
     fewer = 'potential.fit=["speed", "scale_radius", "sharpness"]', "mock.count=150", "scan.speed=30"
-    result = run(settings("halo", *fewer, *QUICK, "bootstrap.draws=10"), tmp_path)
+    result = fit(settings("halo", *fewer, *QUICK, "bootstrap.draws=10"))
     assert (result.diagnostics["no_interval"], result.estimates["scale_radius"].low) == (["scale_radius"], None)
     assert "no interval" in result.diagnostics["notes"]["scale_radius"]
     assert_recovers(result, enclosed_mass=result.diagnostics["truth"]["enclosed_mass"])
 
 
-def test_the_gaia_challenge_mock_is_weighed(shared, tmp_path):
+def test_the_gaia_challenge_mock_is_weighed(shared):
     file = shared / "data/spherical/plummer_core_om.dat"
     fewer = 'potential.fit=["speed", "inner_slope", "scale_radius"]', "scan.speed=20", "averaging.steps=50"
-    result = run(settings("halo", f"data.file={file}", *fewer, *QUICK, "bootstrap.draws=12"), tmp_path)
+    result = fit(settings("halo", f"data.file={file}", *fewer, *QUICK, "bootstrap.draws=12"))
     r = result.diagnostics["report_radius"]
     mass = 4 * np.pi * 4e8 * (np.log1p(r) + 2 / (1 + r) - 0.5 / (1 + r) ** 2 - 1.5)
     assert r == pytest.approx(0.32, abs=0.005)
@@ -157,10 +159,8 @@ def test_the_gaia_challenge_mock_is_weighed(shared, tmp_path):
     assert_recovers(result, enclosed_mass=mass, inner_slope=0)
 
 
-def test_the_planets_give_the_inverse_square(shared, tmp_path):
-    result = run(
-        settings("planets", f"data.file={shared}/data/spherical/planets_2009.csv", "bootstrap.draws=40"), tmp_path
-    )
+def test_the_planets_give_the_inverse_square(shared):
+    result = fit(settings("planets", f"data.file={shared}/data/spherical/planets_2009.csv", "bootstrap.draws=40"))
     assert_recovers(result, alpha=2, enclosed_mass=1)
     assert result.estimates["alpha"].high - result.estimates["alpha"].low < 0.05
     assert "published 95%: 1.989 to 2.052" in result.diagnostics["notes"]["alpha"]

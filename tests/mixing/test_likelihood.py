@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from hpcgal.inference.least_squares import fit_in_box
-from hpcgal.mixing import likelihood as module
-from hpcgal.mixing.mock import draw_mock
+from hpcgal.inference.least_squares import fit_in_cube
+from hpcgal.mixing.data.mock import draw_mock
+from hpcgal.mixing.model import likelihood as module
 from tests.mixing.common import fading, isothermal, likelihood_of, settings
 
 
 def peak(given, xv):
-    likelihood, box = likelihood_of(given, xv)
-    return box.values(fit_in_box(likelihood.residuals, box.start).places)
+    likelihood, space = likelihood_of(given, xv)
+    return space.values(fit_in_cube(likelihood.residuals, space.start).cube)
 
 
 @pytest.mark.parametrize("kernel", [{}, {"shape": "epanechnikov"}, {"position_width": 2, "velocity_width": 1.5}])
@@ -21,9 +21,9 @@ def test_the_peak_is_unbiased_even_with_a_kernel_as_wide_as_the_sample(kernel):
 
 def test_the_likelihood_is_smooth_among_chaotic_orbits():
     given = settings("triaxial", "mock.count=4000")
-    likelihood, box = likelihood_of(given, draw_mock(given))
+    likelihood, space = likelihood_of(given, draw_mock(given))
     flattening = np.linspace(0.43, 0.55, 15)  # two errors to each side
-    heights = np.array([likelihood(box.places([0.81, value, 2e4])) for value in flattening])
+    heights = np.array([likelihood(space.cube([0.81, value, 2e4])) for value in flattening])
     ripple = heights - np.polynomial.Polynomial.fit(flattening, heights, 4)(flattening)
     assert ripple.std() < 0.01 * np.ptp(heights)
 
@@ -62,14 +62,14 @@ def test_a_turning_bar_is_recovered_through_a_selection():
 
 def test_a_potential_does_not_win_by_sending_the_stars_out_of_sight():
     given = settings("1d", "mock.count=2000", "selection.distance=[0.3, 2.5]")
-    likelihood, box = likelihood_of(given, draw_mock(given))
-    assert likelihood(box.places([1.5])) > max(likelihood(box.places([alpha])) for alpha in (0.2, 0.4, 0.7)) + 3
+    likelihood, space = likelihood_of(given, draw_mock(given))
+    assert likelihood(space.cube([1.5])) > max(likelihood(space.cube([alpha])) for alpha in (0.2, 0.4, 0.7)) + 3
 
 
 def test_snapshots_are_made_a_few_at_a_time_and_that_changes_no_bit(monkeypatch):
-    likelihood, box = likelihood_of({}, isothermal(1000))
-    whole, held, kernel_sums = likelihood(box.start), [], module.kernel_sums
-    monkeypatch.setitem(module.SOURCES, False, 21 * 64)
+    likelihood, space = likelihood_of({}, isothermal(1000))
+    whole, held, kernel_sums = likelihood(space.start), [], module.kernel_sums
+    monkeypatch.setitem(module.MAX_SOURCES, False, 21 * 64)
     monkeypatch.setattr(module, "kernel_sums", lambda *given: held.append(given[1].shape[1]) or kernel_sums(*given))
-    assert likelihood(box.start) == whole
+    assert likelihood(space.start) == whole
     assert max(held) == 1536

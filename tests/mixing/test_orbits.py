@@ -3,12 +3,12 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from hpcgal import mixing, potentials
-from hpcgal.mixing.flow import Flow
-from hpcgal.mixing.mock import draw_mock, true_model
-from hpcgal.mixing.stars import Scales
-from hpcgal.mixing.trials import Family, Trial
-from hpcgal.potentials.ellipsoidal import RADII, Ellipsoidal
-from hpcgal.potentials.lattice import Lattice
+from hpcgal.mixing.data.mock import draw_mock, true_model
+from hpcgal.mixing.data.stars import SampleScales
+from hpcgal.mixing.model.flow import PhaseFlow
+from hpcgal.mixing.model.trials import PotentialFamily, TrialPotential
+from hpcgal.potentials.ellipsoidal import RADII, EllipsoidalPotential
+from hpcgal.potentials.lattice import LatticePotential
 from hpcgal.runtime.devices import CPU
 from hpcgal.units import G
 from tests.mixing.common import settings
@@ -23,7 +23,10 @@ def barred(x):
 
 @pytest.mark.parametrize(
     ("shape", "tolerance"),
-    [(Ellipsoidal(RADII**2 / (RADII**2 + 0.1), (2 / 3, 0.5), np.pi / 4), 2e-3), (Lattice(barred, (0.1,) * 3, 8), 2e-2)],
+    [
+        (EllipsoidalPotential(RADII**2 / (RADII**2 + 0.1), (2 / 3, 0.5), np.pi / 4), 2e-3),
+        (LatticePotential(barred, (0.1,) * 3, 8), 2e-2),
+    ],
 )
 @pytest.mark.parametrize(("spin", "turns"), [(0, 1), (-0.4, -1)])
 def test_orbits_match_an_independent_integrator(shape, tolerance, spin, turns):
@@ -31,7 +34,7 @@ def test_orbits_match_an_independent_integrator(shape, tolerance, spin, turns):
         x, v, turning = point[:3], point[3:], np.array([0, 0, spin])
         return [*(v - np.cross(turning, x)), *(-FORM @ x / (0.1 + x @ FORM @ x) - np.cross(turning, v))]
 
-    flow = Flow(CPU, Trial(shape, spin), 4, 1000, turning=bool(spin))
+    flow = PhaseFlow(CPU, TrialPotential(shape, spin), 4, 1000, turning=bool(spin))
     times = turns * flow.periods(STARS)
     expected = [
         solve_ivp(rates, (0, time), star, "DOP853", rtol=1e-7).y[:, -1]
@@ -44,16 +47,16 @@ def test_kepler_orbits_close_after_their_own_periods_at_any_size_and_eccentricit
     apocentres, eccentricities = np.geomspace(1e-2, 1e2, 5), np.array([0, 0.3, 0.6, 0.9, 0.95])
     xv = np.zeros((6, 5))
     xv[0], xv[4] = apocentres, np.sqrt((1 - eccentricities) / apocentres)
-    flow = Flow(CPU, Trial(Ellipsoidal(1 / RADII), 0), 200, 400, turning=False)
+    flow = PhaseFlow(CPU, TrialPotential(EllipsoidalPotential(1 / RADII), 0), 200, 400, turning=False)
     np.testing.assert_allclose(flow.periods(xv), 2 * np.pi * (apocentres / (1 + eccentricities)) ** 1.5, rtol=0.01)
     assert (np.linalg.norm((flow.moved(xv, 1) - xv)[:3], axis=0) < 0.04 * apocentres).all()
 
 
 def test_an_axial_lattice_keeps_energy_and_angular_momentum_in_a_thin_disc():
     disc = potentials.MiyamotoNagai(1 / G, 0.4, 0.04)
-    trial = Trial(Lattice(lambda x: disc.potential(x.T), (0.1, 0.1, 0.01), 8, axial=True), 0)
+    trial = TrialPotential(LatticePotential(lambda x: disc.potential(x.T), (0.1, 0.1, 0.01), 8, axial=True), 0)
     start = np.array([[1], [0], [0], [0], [0.85], [0]]) + 0.1 * STARS
-    end = Flow(CPU, trial, 4, 300, turning=False).moved(start, 2)
+    end = PhaseFlow(CPU, trial, 4, 300, turning=False).moved(start, 2)
     np.testing.assert_allclose(trial.jacobi(end), trial.jacobi(start), atol=1e-3)
     np.testing.assert_allclose(*(xv[0] * xv[4] - xv[1] * xv[3] for xv in (start, end)), rtol=1e-4)
 
@@ -67,7 +70,7 @@ def test_an_axial_lattice_keeps_energy_and_angular_momentum_in_a_thin_disc():
     ],
 )
 def test_haloes_have_the_masses_of_the_closed_forms(slopes, known):
-    family = Family(settings("halo").potential, 3, Scales(0.7, 20, (), 10))
+    family = PotentialFamily(settings("halo").potential, 3, SampleScales(0.7, 20, (), 10))
     shape = dict(zip(("inner_slope", "outer_slope", "sharpness"), slopes, strict=True))
     trial = family.build(shape | {"speed": known.circular_speed(3), "radius": 3, "scale_radius": 2})
     radii = np.array([0.05, 1, 40])
@@ -75,11 +78,19 @@ def test_haloes_have_the_masses_of_the_closed_forms(slopes, known):
     np.testing.assert_allclose(masses, known.circular_speed(radii) ** 2 * radii / G, rtol=1e-3)
 
 
+def test_the_logarithmic_kinds_are_the_librarys_potential():
+    x, known = STARS[:3], potentials.Logarithmic(200, core_radius=0.5, axis_ratio=0.7, axis_ratio_y=0.9)
+    for name, depth in (("triaxial", {"amplitude": 2e4}), ("bar", {"speed": 200})):
+        family = PotentialFamily(settings(name).potential, 3, SampleScales(1, 1, (), 10))
+        shape = family.build(depth | {"rc2": 0.25, "q2": 0.81, "qz2": 0.49}).shape
+        np.testing.assert_allclose(shape.virial(x), -(x * known.acceleration(x.T).T).sum(axis=0), rtol=1e-3)
+
+
 def test_a_users_sheet_has_its_force_and_is_not_read_where_it_overflows():
     sheet = {"kind": "function", "function": lambda x, depth: depth * np.log(np.cosh(x[:, 0])), "symmetry": "mirrored"}
     given = mixing.Settings.of({"potential": sheet | {"ranges": {"depth": [1, 9]}}})
     x = np.eye(3)[:, :1] * [-5, -0.1, 0.01, 1]
-    shape = Family(given.potential, 1, Scales(1, 1, (0.1, 0, 0), 10)).build({"depth": 3}).shape
+    shape = PotentialFamily(given.potential, 1, SampleScales(1, 1, (0.1, 0, 0), 10)).build({"depth": 3}).shape
     np.testing.assert_allclose(shape.virial(x), 3 * x[0] * np.tanh(x[0]), rtol=1e-3)
 
 
@@ -109,14 +120,14 @@ def test_the_triaxial_mock_is_in_virial_balance_and_has_chaotic_orbits():
 
 @pytest.mark.parametrize("centre", [-0.7, 0, 0.7])
 def test_periods_are_right_wherever_the_potential_is_lowest(centre):
-    trial = Trial(Lattice(lambda x: 2 * (x[0] - centre) ** 2, (0.1, 0, 0), 8), 0)
+    trial = TrialPotential(LatticePotential(lambda x: 2 * (x[0] - centre) ** 2, (0.1, 0, 0), 8), 0)
     xv = np.zeros((6, 3))
     xv[0] = centre + np.array([-0.1, 0.5, 2])
-    np.testing.assert_allclose(Flow(CPU, trial, 4, 90, turning=False).periods(xv), np.pi, rtol=1e-3)
+    np.testing.assert_allclose(PhaseFlow(CPU, trial, 4, 90, turning=False).periods(xv), np.pi, rtol=1e-3)
 
 
 def test_orbits_that_plunge_through_a_cusp_keep_their_energy():
-    trial, xv = Trial(Ellipsoidal(np.ones_like(RADII)), 0), np.zeros((6, 12))
+    trial, xv = TrialPotential(EllipsoidalPotential(np.ones_like(RADII)), 0), np.zeros((6, 12))
     xv[0], xv[4] = 1, np.geomspace(1e-4, 1e-2, 12)
-    end = Flow(CPU, trial, 4, 90, turning=False).moved(xv, 1)
+    end = PhaseFlow(CPU, trial, 4, 90, turning=False).moved(xv, 1)
     np.testing.assert_allclose(trial.jacobi(end), trial.jacobi(xv), atol=0.1)

@@ -8,7 +8,7 @@ import hpcgal
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.kernels import Launcher
 from studies.kills import kill_all
-from tests.mixing.common import run, settings
+from tests.mixing.common import fit, settings
 from tests.runtime.small_runs import assert_identical
 from tests.runtime.stand_in import STAND_IN, unwrapped
 
@@ -20,9 +20,9 @@ def command(name, folder, *changes):
 
 
 @pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
+def unbroken():
     """With errors and a selection."""
-    return run(settings("bar", *BAR), tmp_path_factory.mktemp("unbroken"))
+    return fit(settings("bar", *BAR))
 
 
 def test_a_killed_fit_resumes_on_other_ranks_to_the_same_bits(unbroken, start, python, tmp_path):
@@ -42,7 +42,7 @@ def test_the_shortcut_gives_the_same_bits_on_other_ranks(python, tmp_path):
     changes = "mock.count=5001", "bootstrap.draws=10", "kernel.points=32", "averaging.snapshots=4"
     done = python(*command("1d", tmp_path / "two", *changes), ranks=2)
     assert done.returncode == 0, done.stderr
-    assert_identical(hpcgal.load(tmp_path / "two"), one := run(settings("1d", *changes), tmp_path / "one"))
+    assert_identical(hpcgal.load(tmp_path / "two"), one := fit(settings("1d", *changes)))
     assert one.diagnostics["shortcut"]
 
 
@@ -52,10 +52,10 @@ def test_a_rank_may_own_no_star(python, tmp_path):
     changes += ("selection.distance=[0, 9]", "potential.ranges.alpha=[1, 2]", "kernel.points=8")
     done = python(*command("1d", tmp_path / "two", *changes), ranks=2)
     assert done.returncode == 0, done.stderr
-    assert_identical(hpcgal.load(tmp_path / "two"), run(settings("1d", *changes), tmp_path / "one"))
+    assert_identical(hpcgal.load(tmp_path / "two"), fit(settings("1d", *changes)))
 
 
-def test_a_run_keeps_host_and_device_apart(unbroken, monkeypatch, tmp_path):
+def test_a_run_keeps_host_and_device_apart(unbroken, monkeypatch):
     launch = Launcher._launch
 
     def launch_on_cpu(launcher, device, count, *args):
@@ -63,10 +63,10 @@ def test_a_run_keeps_host_and_device_apart(unbroken, monkeypatch, tmp_path):
 
     monkeypatch.setattr(Launcher, "_launch", launch_on_cpu)
     monkeypatch.setattr("hpcgal.app.job.choose_device", lambda name, ranks: STAND_IN)
-    assert_identical(run(settings("bar", *BAR), tmp_path, "gpu"), unbroken)
+    assert_identical(fit(settings("bar", *BAR), device="gpu"), unbroken)
 
 
 def test_a_finished_fit_can_be_given_more_draws(tmp_path):
-    run(settings("1d", "mock.count=100", "bootstrap.draws=10"), tmp_path / "grown")
+    hpcgal.mixing.run(settings("1d", "mock.count=100", "bootstrap.draws=10"), tmp_path / "grown")
     more = settings("1d", "mock.count=100", "bootstrap.draws=15")
-    assert_identical(run(more, tmp_path / "grown", resume=True), run(more, tmp_path / "direct"))
+    assert_identical(hpcgal.mixing.run(more, tmp_path / "grown", resume=True), fit(more))

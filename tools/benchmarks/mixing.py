@@ -52,17 +52,17 @@ def mixing_density() -> None:
 def one_likelihood(count: int, device: str) -> None:
     """Under any number of ranks. Prints its seconds."""
     from hpcgal.app.progress import Reporter
-    from hpcgal.mixing.data import load_sample
-    from hpcgal.mixing.likelihood import Likelihood, Problem
-    from hpcgal.mixing.trials import Family
+    from hpcgal.mixing.data.sample import load_sample
+    from hpcgal.mixing.model.likelihood import FitSetup, MixingLikelihood
+    from hpcgal.mixing.model.trials import PotentialFamily
     from hpcgal.runtime.devices import choose_device
     from hpcgal.runtime.ranks import world
 
     settings, ranks = mixing.Settings.read(INPUTS / "mixing_2d.toml", [f"mock.count={count}"]), world()
     sample = load_sample(settings, ranks, Reporter(speaks=False))
-    family = Family(settings.potential, 2, sample.scales)
-    likelihood = Likelihood(Problem(settings, family, choose_device(device, ranks), count), sample.stars)
-    seconds = min(timed(likelihood, family.box.places([0.8, 1.5]))[0] for _ in range(2))
+    family = PotentialFamily(settings.potential, 2, sample.scales)
+    likelihood = MixingLikelihood(FitSetup(settings, family, choose_device(device, ranks), count), sample.stars)
+    seconds = min(timed(likelihood, family.space.cube([0.8, 1.5]))[0] for _ in range(2))
     if ranks.is_root:
         print(seconds)
 

@@ -1,17 +1,12 @@
 """Whether the intervals of `hpcgal.mixing` cover. Ranks share the mocks, and each fits its own."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from hpcgal import mixing
-from hpcgal.app.job import Job
-from hpcgal.app.progress import Reporter
-from hpcgal.mixing.fit import fit
-from hpcgal.mixing.report import UNMIXED
+from hpcgal.app.job import open_job
 from hpcgal.results import Result
-from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
 from studies import INPUTS, say
 
@@ -34,11 +29,11 @@ CASES = {
 def quiet_fit(name: str, *overrides: str) -> Result:
     """By this process alone, with no files."""
     settings = mixing.Settings.read(INPUTS / f"{name}.toml", overrides)
-    return fit(settings, Job(Ranks(), CPU, Reporter(speaks=False), Path()))
+    return mixing.METHOD.compute(settings, open_job(Ranks(), "cpu", quiet=True))
 
 
 def outcomes(result: Result) -> dict[str, Sequence[float]]:
-    """For each estimate with an interval: its offset, its peak's, its error, whether it covers, and the fit's p."""
+    """For each estimate with an interval: its offset, its peak's, its error, and whether it covers."""
     truth, peak = result.diagnostics["truth"], result.diagnostics["peak"]
     return {
         name: (
@@ -46,7 +41,6 @@ def outcomes(result: Result) -> dict[str, Sequence[float]]:
             (peak[name] - truth[name]) / scale,
             (found.high - found.low) / 2 / scale,
             found.low <= truth[name] <= found.high,
-            result.diagnostics["mixed_probability"],
         )
         for name, found in result.estimates.items()
         if found.low is not None
@@ -57,19 +51,22 @@ def mixing_coverage(scratch: str, case: str = "1d", mocks: str = "200", first: s
     """Scatter, bias and coverage over mocks. CASE is 1d, 2d, errors, selection, bar or plummer; or, with 10,000
     stars, 2d_large, errors_large, triaxial or halo.
 
-    For estimates with a unit, the figures are relative. FIRST is the number of mocks to skip.
+    For estimates with a unit, the figures are relative. FIRST is the number of mocks to skip. A mock that is flagged as
+    unmixed has no interval, and is only counted.
     """
-    mine = [outcomes(quiet_fit(*CASES[case], f"seed={1000 + int(first) + seed}")) for seed in world().share(int(mocks))]
-    rows = [row for part in world().gather(mine) for row in part]
+    fits = (quiet_fit(*CASES[case], f"seed={1000 + int(first) + seed}") for seed in world().share(int(mocks)))
+    mine = [(outcomes(fit), fit.diagnostics["mixed_probability"], fit.diagnostics["poor_fit"]) for fit in fits]
+    every = [row for part in world().gather(mine) for row in part]
+    rows, probabilities, flagged = ([row[column] for row in every] for column in range(3))
     for name in dict.fromkeys(name for row in rows for name in row):
-        offset, peak, error, covered, chances = np.array([row[name] for row in rows if name in row]).T
+        offset, peak, error, covered = np.array([row[name] for row in rows if name in row]).T
         count = len(offset)
         say(
             f"{case}, {name}: {covered.mean():.0%} of {count} intervals cover (68% ± "
             f"{np.sqrt(0.68 * 0.32 / count):.0%} should); scatter {offset.std(ddof=1):.3f}, median error "
             f"{np.median(error):.3f}; mean offset {offset.mean():+.3f} ± {offset.std(ddof=1) / np.sqrt(count):.3f}"
-            f", of the raw peak {peak.mean():+.3f}; {np.sum(chances < UNMIXED)} flagged as unmixed, "
-            f"and a median p of {np.median(chances):.2f}"
+            f", of the raw peak {peak.mean():+.3f}; {sum(flagged)} flagged as unmixed, "
+            f"and a median p of {np.median(probabilities):.2f}"
         )
 
 

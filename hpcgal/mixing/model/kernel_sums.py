@@ -1,4 +1,4 @@
-"""Sums of kernels at given points, over sources that come in tiles.
+"""Sums of kernels at given points, over sources that come in tiles: f(x, v; t | Φ) of Chu (2015), times n.
 
 Each pair gives an integer, so neither the order of the sources nor the tiles that are skipped can change a sum.
 """
@@ -25,13 +25,13 @@ _C0, _C1, _C2, _C3, _C4, _C5 = map(
 )
 
 
-class Points(NamedTuple):
-    """Where sums are wanted: (6, m) coordinates, of which `used` matter, and a bandwidth for each.
+class Kernels(NamedTuple):
+    """Where sums are wanted: (6, m) coordinates, of which the first `used` count, and a bandwidth for each.
 
     The Gaussian kernel is exp(−r²/2h²), and the Epanechnikov 1 − r²/h².
     """
 
-    places: np.ndarray
+    centres: np.ndarray
     widths: np.ndarray
     used: int
     gaussian: bool
@@ -42,7 +42,7 @@ def new_sources(device: Device, count: int) -> Array:
     return device.xp.zeros((WEIGHT + 1, -(-count // TILE) * TILE), f32)
 
 
-def kernel_sums(device: Device, sources: Array, points: Points) -> np.ndarray:
+def kernel_sums(device: Device, sources: Array, points: Kernels) -> np.ndarray:
     """In units of 1/`PEAK`."""
     count = len(points.widths)
     if count >= SORT_FROM:
@@ -51,16 +51,16 @@ def kernel_sums(device: Device, sources: Array, points: Points) -> np.ndarray:
     else:
         boxes = np.zeros((0, 2, WEIGHT), f32)
     sharpness = (0.5 if points.gaussian else 1) / points.widths**2
-    rows = device.put(np.vstack([points.places, sharpness]).T, f32)
+    rows = device.put(np.vstack([points.centres, sharpness]).T, f32)
     pairs = sources.shape[1] // TILE * count
     return device.get(_add_tile(device, pairs, count, sources, rows, device.put(boxes), points.used, points.gaussian))
 
 
-def exact_sums(sources: np.ndarray, points: Points) -> np.ndarray:
+def exact_sums(sources: np.ndarray, points: Kernels) -> np.ndarray:
     """The same over all pairs, in float64 and in units of 1: the check on `kernel_sums`."""
     sums, coordinates = np.empty(len(points.widths)), sources[: points.used].astype(float)
     for i, width in enumerate(points.widths):
-        squares = ((coordinates - points.places[: points.used, i, None]) ** 2).sum(axis=0) / width**2
+        squares = ((coordinates - points.centres[: points.used, i, None]) ** 2).sum(axis=0) / width**2
         sums[i] = sources[WEIGHT] @ (np.exp(-squares / 2) if points.gaussian else np.maximum(1 - squares, 0))
     return sums
 

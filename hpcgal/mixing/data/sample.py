@@ -1,7 +1,6 @@
 """A table of stars, or a mock, checked and shared out to the ranks."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,58 +8,46 @@ from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, Rows, TableSource, peek, read_table
 from hpcgal.io.tables.headings import matching
-from hpcgal.mixing.coordinates import phase_rows
-from hpcgal.mixing.mock import draw_mock
-from hpcgal.mixing.selection import Visibility
+from hpcgal.mixing.data.columns import COLUMNS, NAMES, UNITS, phase_rows
+from hpcgal.mixing.data.degeneracy import degeneracy
+from hpcgal.mixing.data.selection import PhaseSpaceSelection
+from hpcgal.mixing.data.stars import DistributedStars, SampleScales
 from hpcgal.mixing.settings import Settings
-from hpcgal.mixing.spread import degeneracy
-from hpcgal.mixing.stars import Scales, Stars
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.ranks import Ranks
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
-NAMES, UNITS = ("x", "y", "z", "vx", "vy", "vz"), ("kpc",) * 3 + ("km/s",) * 3
-FURTHEST = 1e5  # in median radii or speeds: where the tables of potentials end
-LOPSIDED = 5  # standard deviations
+MAX_OVER_MEDIAN = 1e5  # in median radii or speeds: where the tables of potentials end
+OFF_CENTRE_SIGMAS = 5  # of the balance between a coordinate's signs, beyond which the stars are off centre
 BYTES_PER_STAR = 400
-WIDTHS = "give kernel.position_width and kernel.velocity_width"
+GIVE_BANDWIDTHS = "give kernel.position_width and kernel.velocity_width"
 
 
 @dataclass(frozen=True)
-class Sample:
-    """`errors` go with this rank's stars, in the same units."""
+class ObservedStars:
+    """`errors` are the Gaussian errors of this rank's stars, in the same units; None if no star has any."""
 
-    stars: Stars
+    stars: DistributedStars
     errors: np.ndarray | None
-    scales: Scales
+    scales: SampleScales
 
 
-def as_table(xv: np.ndarray, dimensions: int) -> "Table":
-    from astropy.table import Table
-
-    rows = phase_rows(dimensions)
-    return Table(xv[rows].T, names=[NAMES[row] for row in rows], units=[UNITS[row] for row in rows])
-
-
-def load_sample(settings: Settings, ranks: Ranks, reporter: Reporter) -> Sample:
+def load_sample(settings: Settings, ranks: Ranks, reporter: Reporter) -> ObservedStars:
     """Collective."""
     if not (settings.data.file or settings.data.source):
         require_memory(ranks, BYTES_PER_STAR * settings.mock.count * ranks.is_root, "mock.count")
     whole, warnings = np.empty((12, 0)), list[str]()
 
-    def prepare() -> tuple[Scales, int, bool, list[str]]:
+    def prepare() -> tuple[SampleScales, int, bool, list[str]]:
         nonlocal whole
         whole = _whole_sample(settings, warnings)
-        return Scales.of(whole[:6], settings.dimensions), whole.shape[1], bool(whole[6:].any()), warnings
+        return SampleScales.of(whole[:6], settings.dimensions), whole.shape[1], bool(whole[6:].any()), warnings
 
     scales, count, has_errors, warnings = ranks.on_root(prepare)
     for warning in warnings:
         reporter.warn(warning)
     mine = np.ascontiguousarray(ranks.recut(whole[: 12 if has_errors else 6].T).T)
     errors = mine[6:] / scales.rows if has_errors else None
-    return Sample(Stars(mine[:6] / scales.rows, count, ranks), errors, scales)
+    return ObservedStars(DistributedStars(mine[:6] / scales.rows, count, ranks), errors, scales)
 
 
 def _whole_sample(settings: Settings, warnings: list[str]) -> np.ndarray:
@@ -69,22 +56,25 @@ def _whole_sample(settings: Settings, warnings: list[str]) -> np.ndarray:
     if data.file or data.source:
         whole, origin = _read(settings, warnings), str(data.file)
     else:
+        from hpcgal.mixing.data.mock import draw_mock  # loads numba
+
         whole, origin = np.pad(draw_mock(settings), [(0, 6), (0, 0)]), "mock"
     for row in used:
         if (error := data.position_error if row < 3 else data.velocity_error) is not None:
             whole[6 + row] = error
-    visibility = Visibility(settings.selection, settings.dimensions, Scales(1, 1, (), 1))
-    if not (seen := visibility.chance(whole[:6]) > 0).all():
+    selection = PhaseSpaceSelection(settings.selection, settings.dimensions, SampleScales(1, 1, (), 1))
+    if not (seen := selection.probability(whole[:6]) > 0).all():
         if not seen.any():
             raise InputError(f"{origin}: no star lies within the selection")
         warnings.append(f"{np.sum(~seen):,} of {len(seen):,} stars lie outside the selection, and are left out")
         whole = whole[:, seen]
     if not settings.kernel.position_width and (cause := degeneracy(whole[used], [NAMES[row] for row in used])):
         raise InputError(
-            f"{origin}: no bandwidth can be chosen, since {cause}. Check the columns and dimensions, or {WIDTHS}"
+            f"{origin}: no bandwidth can be chosen, since {cause}. Check the columns and dimensions, "
+            f"or {GIVE_BANDWIDTHS}"
         )
     symmetric = settings.potential.is_built_in or settings.potential.symmetry in ("mirrored", "spherical")
-    if symmetric and visibility.is_complete and (offset := _offset(whole, settings)):
+    if symmetric and selection.is_complete and (offset := _offset(whole, settings)):
         warnings.append(f"{origin}: the stars are off centre, with {offset}")
     if whole[6:].any() and not settings.bootstrap.draws:
         raise InputError("bootstrap.draws = 0 conflicts with the stars' errors, which the bootstrap allows for")
@@ -94,7 +84,7 @@ def _whole_sample(settings: Settings, warnings: list[str]) -> np.ndarray:
 def _offset(whole: np.ndarray, settings: Settings) -> str:
     """The coordinates whose signs are too uneven for stars about the origin, and the keys that would centre them."""
     used = phase_rows(settings.dimensions)
-    if not (uneven := [row for row in used if np.sign(whole[row]).sum() ** 2 > LOPSIDED**2 * whole.shape[1]]):
+    if not (uneven := [row for row in used if np.sign(whole[row]).sum() ** 2 > OFF_CENTRE_SIGMAS**2 * whole.shape[1]]):
         return ""
     medians = np.median(whole[:6], axis=1)
     offsets = ", ".join(f"a median {NAMES[row]} of {medians[row]:.4g} {UNITS[row]}" for row in uneven)
@@ -122,7 +112,7 @@ def _read(settings: Settings, warnings: list[str]) -> np.ndarray:
             f"{rows.place(np.argmin(complete))}: lacks a coordinate; {np.sum(~complete):,} such rows are left out"
         )
     for row in used:
-        _refuse_strays(rows, row, whole, complete)
+        _refuse_outliers(rows, row, whole, complete)
         name = f"{NAMES[row]}_error"
         if name in rows and (data.position_error if row < 3 else data.velocity_error) is None:
             rows.require(~complete | (np.isfinite(rows[name]) & (rows[name] >= 0)), name, "must be a number, 0 or more")
@@ -131,7 +121,7 @@ def _read(settings: Settings, warnings: list[str]) -> np.ndarray:
 
 
 def _rows(source: TableSource, used: list[int], warnings: list[str]) -> Rows:
-    wanted = {NAMES[row]: Column(UNITS[row], aliases=(f"v_{NAMES[row - 3]}",) * (row >= 3)) for row in used}
+    wanted = {NAMES[row]: COLUMNS[NAMES[row]] for row in used}
     table = peek(source, wanted)
     if not source.columns:
         if table.no_header and len(table.headings) == len(wanted):
@@ -147,10 +137,10 @@ def _rows(source: TableSource, used: list[int], warnings: list[str]) -> Rows:
     return read_table(replace(source, units=units), wanted | errors, table)
 
 
-def _refuse_strays(rows: Rows, row: int, whole: np.ndarray, complete: np.ndarray) -> None:
+def _refuse_outliers(rows: Rows, row: int, whole: np.ndarray, complete: np.ndarray) -> None:
     typical = np.median(np.linalg.norm(whole[row // 3 * 3 :][:3, complete], axis=0))
     rows.require(
-        ~(abs(whole[row]) > FURTHEST * (typical or np.inf)),
+        ~(abs(whole[row]) > MAX_OVER_MEDIAN * (typical or np.inf)),
         NAMES[row],
-        f"is over {FURTHEST:,.0f} times the usual size; if it marks a missing value, list it in data.missing",
+        f"is over {MAX_OVER_MEDIAN:,.0f} times the usual size; if it marks a missing value, list it in data.missing",
     )

@@ -1,8 +1,8 @@
 """The coordinates in which kernels are round.
 
 The likelihood compares two densities in the same coordinates, so any choice is valid, and a good one only gains
-precision. These drop the angles and signs that a potential's symmetry makes idle, turn decades of radius into equal
-lengths, take out the trend of speed with radius, and have unit covariance over the stars.
+precision. These drop the angles and signs that a potential's symmetry makes irrelevant, turn decades of radius into
+equal lengths, take out the trend of speed with radius, and have unit covariance over the stars.
 """
 
 import math
@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv
 
-from hpcgal.mixing.sums import WEIGHT, new_sources
+from hpcgal.mixing.data.columns import phase_rows
+from hpcgal.mixing.model.kernel_sums import WEIGHT, new_sources
 from hpcgal.runtime.devices import CPU, Array, Device
 from hpcgal.runtime.kernels import Staged, look_up, scalar
 from hpcgal.runtime.lanes import column, set_column
@@ -29,16 +30,19 @@ SYSTEMS = {
     "spherical": (SPHERICAL, [3]),
 }
 TINY = f32(1e-24)
-TAIL = 0.01  # of the stars at each end, which are held back so that an outlier cannot set a scale
+TAIL = 0.01  # of the stars at each end, which are clipped so that an outlier cannot set a scale
 
 
-class Coordinates(NamedTuple):
-    """Beyond `core` lengths become logarithmic. Speeds are divided by r^`slope`. `matrix` then gives `used` axes."""
+class KernelCoordinates(NamedTuple):
+    """Beyond `core` lengths become logarithmic. Speeds are divided by r^`speed_exponent`.
+
+    The rows in `folded` lose their signs, and `matrix` then whitens the coordinates, of which `used` remain.
+    """
 
     system: int
     folded: list[int]
     core: float
-    slope: float
+    speed_exponent: float
     matrix: np.ndarray
     used: int
 
@@ -46,7 +50,7 @@ class Coordinates(NamedTuple):
         """Replace the positions and velocities in the first `count` columns."""
         signs = tuple(f32(-1 if row in self.folded else 1) for row in range(WEIGHT))
         matrix = tuple(map(tuple, self.matrix.astype(f32)))
-        _convert(device, count, sources, self.system, f32(self.core**-2), f32(self.slope), signs, matrix)
+        _convert(device, count, sources, self.system, f32(self.core**-2), f32(self.speed_exponent), signs, matrix)
 
     def of(self, xv: np.ndarray) -> np.ndarray:
         sources = new_sources(CPU, count := xv.shape[1])
@@ -55,32 +59,28 @@ class Coordinates(NamedTuple):
         return sources[:WEIGHT, :count].astype(float)
 
 
-def phase_rows(dimensions: int) -> list[int]:
-    return [*range(dimensions), *range(3, 3 + dimensions)]
-
-
-def plain_coordinates(dimensions: int, length: float, speed: float) -> Coordinates:
-    """Positions over `length` and velocities over `speed`, as in the paper."""
+def plain_coordinates(dimensions: int, length: float, speed: float) -> KernelCoordinates:
+    """Positions over `length` and velocities over `speed`, as in Chu (2015)."""
     matrix = np.diag(np.repeat([1 / length, 1 / speed], 3))[phase_rows(dimensions)]
-    return Coordinates(PLAIN, [], 1, 0, _padded(matrix), len(matrix))
+    return KernelCoordinates(PLAIN, [], 1, 0, _padded(matrix), len(matrix))
 
 
-def choose_coordinates(xv: np.ndarray, dimensions: int, symmetry: str) -> tuple[Coordinates, float]:
-    """For a sample of stars. Also returns its least dispersion in any direction, before that is scaled to 1."""
+def choose_coordinates(xv: np.ndarray, dimensions: int, symmetry: str) -> tuple[KernelCoordinates, float]:
+    """For a sample of stars. Also returns its smallest dispersion in any direction, before that is scaled to 1."""
     system, folded = SYSTEMS[symmetry]
     radii, speeds = (np.linalg.norm(part, axis=0) + 1e-12 for part in (xv[:3], xv[3:]))
     # Twice the dispersion of a Gaussian cloud that has the same innermost tenth of its stars.
     core = 2 * np.quantile(radii, 0.1) / math.sqrt(2 * gammaincinv(dimensions / 2, 0.1))
-    trend = np.cov(_held([np.log(radii if system == SPHERICAL else np.hypot(radii, core)), np.log(speeds)]))
-    raw = Coordinates(system, folded, core, trend[0, 1] / (trend[0, 0] + 1e-12), np.eye(WEIGHT), WEIGHT)
+    trend = np.cov(_winsorised([np.log(radii if system == SPHERICAL else np.hypot(radii, core)), np.log(speeds)]))
+    raw = KernelCoordinates(system, folded, core, trend[0, 1] / (trend[0, 0] + 1e-12), np.eye(WEIGHT), WEIGHT)
     rows = {AXIAL: [0, 2, 3, 4, 5], SPHERICAL: [0, 3, 4]}.get(system, phase_rows(dimensions))
-    values = _held(raw.of(xv)[rows])
+    values = _winsorised(raw.of(xv)[rows])
     variances, axes = np.linalg.eigh(np.cov(values))
     whitening = (axes / np.sqrt(np.maximum(variances, 1e-12))).T @ np.eye(WEIGHT)[rows]
     return raw._replace(matrix=_padded(whitening), used=len(rows)), math.sqrt(max(variances[0], 0))
 
 
-def _held(rows: np.ndarray | list[np.ndarray]) -> np.ndarray:
+def _winsorised(rows: np.ndarray | list[np.ndarray]) -> np.ndarray:
     ordered = np.sort(rows)
     cut = int(TAIL * ordered.shape[1])
     return np.clip(rows, ordered[:, cut, None], ordered[:, -1 - cut, None])
@@ -91,15 +91,18 @@ def _padded(rows: np.ndarray) -> np.ndarray:
 
 
 @scalar
-def _log(x: f32) -> f32:
-    """Within 1% from 1e-6 to 1e6, and rising beyond. Any smooth coordinate will do, and this one vectorises."""
+def _rough_log(x: f32) -> f32:
+    """Within 4% of ln x from 1e-6 to 1e6, and rising beyond. Any smooth coordinate will do, and this vectorises.
+
+    It is part of what the likelihoods in a checkpoint mean, so `runtime.elementary.log` cannot stand in for it.
+    """
     root = f32(math.sqrt(f32(math.sqrt(f32(math.sqrt(x))))))
     return f32(24) * (root * root - ONE) / (root * (root + f32(4)) + ONE)
 
 
 @scalar
-def _exp(x: f32) -> f32:
-    """Likewise: as close from −2 to 2, and always positive."""
+def _rough_exp(x: f32) -> f32:
+    """Within 3% of exp x from −2 to 2, and always positive."""
     value = ONE + x * (f32(1 / 8) + x * f32(1 / 128))
     value *= value
     value *= value
@@ -107,25 +110,32 @@ def _exp(x: f32) -> f32:
 
 
 @scalar
-def _stretched(point: tuple, system: int, per_core2: f32, slope: f32) -> tuple:
+def _stretched(point: tuple, system: int, per_core2: f32, speed_exponent: f32) -> tuple:
     if system == PLAIN:
         return point
     x, y, z, vx, vy, vz = point
     square = x * x + y * y + z * z + TINY
     radius = f32(math.sqrt(square if system == SPHERICAL else ONE + square * per_core2))
-    log_radius = _log(radius)
-    slow, inverse, spin = _exp(-slope * log_radius), ONE / radius, x * vy - y * vx
+    log_radius = _rough_log(radius)
+    speed_factor, inverse, L_z = _rough_exp(-speed_exponent * log_radius), ONE / radius, x * vy - y * vx
     if system == SPHERICAL:
-        about_x, about_y = y * vz - z * vy, z * vx - x * vz
-        momentum = f32(math.sqrt(about_x * about_x + about_y * about_y + spin * spin))
-        return log_radius, ZERO, ZERO, (x * vx + y * vy + z * vz) * inverse * slow, momentum * inverse * slow, ZERO
+        L_x, L_y = y * vz - z * vy, z * vx - x * vz
+        momentum = f32(math.sqrt(L_x * L_x + L_y * L_y + L_z * L_z))
+        return (
+            log_radius,
+            ZERO,
+            ZERO,
+            (x * vx + y * vy + z * vz) * inverse * speed_factor,
+            momentum * inverse * speed_factor,
+            ZERO,
+        )
     if system != CARTESIAN:
         inverse_R = ONE / f32(math.sqrt(x * x + y * y + TINY))
-        vx, vy = (x * vx + y * vy) * inverse_R, spin * inverse_R
+        vx, vy = (x * vx + y * vy) * inverse_R, L_z * inverse_R
         # Doubling the azimuth lays the two ends of a bar on one another.
         x, y = (x * x + (y * y if system == AXIAL else -y * y)) * inverse_R, f32(2) * x * y * inverse_R
     shrink = (ONE + log_radius) * inverse
-    return x * shrink, y * shrink, z * shrink, vx * slow, vy * slow, vz * slow
+    return x * shrink, y * shrink, z * shrink, vx * speed_factor, vy * speed_factor, vz * speed_factor
 
 
 @scalar
@@ -172,9 +182,9 @@ def _convert(
     sources: Array,
     system: int,
     per_core2: f32,
-    slope: f32,
+    speed_exponent: f32,
     signs: tuple,
     matrix: tuple,
 ) -> None:
-    point = update(_stretched, (each(_load, (i, sources)), system, per_core2, slope))
+    point = update(_stretched, (each(_load, (i, sources)), system, per_core2, speed_exponent))
     each(_store, (update(_whitened, (point, signs, matrix)), i, sources))

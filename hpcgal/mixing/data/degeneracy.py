@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-FLAT = 1e-8  # the least eigenvalue of a correlation matrix that rounding in a table would not explain
+MIN_EIGENVALUE = 1e-8  # of the correlation matrix: rounding in a table could explain a smaller one
 
 
 def degeneracy(rows: np.ndarray, names: Sequence[str]) -> str:
@@ -15,8 +15,8 @@ def degeneracy(rows: np.ndarray, names: Sequence[str]) -> str:
     for name, row in zip(names, rows, strict=True):
         if np.ptp(row) <= 1e-12 * abs(row[0]):
             return f"all stars have the same {name}"
-    strengths, directions = np.linalg.eigh(np.atleast_2d(np.corrcoef(rows)))
-    if strengths[0] < FLAT:
+    eigenvalues, directions = np.linalg.eigh(np.atleast_2d(np.corrcoef(rows)))
+    if eigenvalues[0] < MIN_EIGENVALUE:
         tied = [name for name, part in zip(names, directions[:, 0], strict=True) if abs(part) > 1e-3]
         return f"all stars obey one linear relation between {' and '.join(tied)}"
     return ""

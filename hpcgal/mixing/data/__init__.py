@@ -1,0 +1,1 @@
+"""Tables of stars to checked arrays on the ranks; their selection function; and mocks."""

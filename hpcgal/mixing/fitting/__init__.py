@@ -1,0 +1,1 @@
+"""The search for the likelihood's peak, and the bootstrap about it."""
