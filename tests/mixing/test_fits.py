@@ -124,10 +124,12 @@ def test_only_orbits_that_lose_their_energy_are_warned_of(alpha, warned):
 
 
 def test_a_fit_on_the_edge_of_its_range_says_so():
-    result = fit(settings("1d", "potential.ranges.alpha=[0.5, 1.2]", *QUICK))
+    result = fit(settings("1d", "potential.ranges.alpha=[0.5, 1.4]", *QUICK))
     assert result.diagnostics["on_edge"] == ["alpha"]
     assert "edge" in result.diagnostics["notes"]["alpha"]
-    assert result.estimates["alpha"].low < result.estimates["alpha"].high == pytest.approx(1.2)
+    assert result.estimates["alpha"].low < result.estimates["alpha"].high == pytest.approx(1.4)
+    far = fit(settings("1d", "potential.ranges.alpha=[0.5, 1.2]", *QUICK))  # five errors from the truth
+    assert (far.diagnostics["notes"]["alpha"], far.estimates["alpha"].low) == ("not mixed; at the edge", None)
 
 
 def test_a_parameter_with_no_effect_is_pointed_out():
