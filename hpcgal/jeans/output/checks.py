@@ -29,7 +29,7 @@ from hpcgal.results import Findings
 
 COMPARED = "surface_density_1kpc", "rho_dm"
 WARNING_P_VALUE = 1e-3
-POOR_FIT_P_VALUE = 1e-5  # lower, since sparse bins give χ² a long tail and a sound fit must keep its intervals
+POOR_FIT_P_VALUE = 1e-4  # lower, since sparse bins give χ² a long tail and a sound fit must keep its intervals
 MAX_TENSION = 3.0  # standard errors
 DECISIVE_AIC = 10.0
 MIN_EXPECTED = 5  # stars on each side of a bin, for a χ²
