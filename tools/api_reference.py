@@ -15,8 +15,8 @@ HEAD = """# Python API
 
 <!-- Written by tools/keys from the docstrings. Change them there. -->
 
-[From Python](python.md) introduces these calls. Bare numbers are in kpc, km/s and M☉ unless a unit is given. The examples
-assume `import hpcgal` and `import numpy as np`, and the tests run them.
+[From Python](python.md) introduces these calls. Bare numbers are in kpc, km/s and M☉ unless a unit is given.
+The examples assume `import hpcgal` and `import numpy as np`, and the tests run them.
 """
 SHARED_CALLS = "fit", "run", "likelihood", "mock_table"
 RESULTS = {
