@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpcgal import MERGING
 from hpcgal.app.job import Job, computing, in_memory, open_job
+from hpcgal.app.resuming import require_same_on_all_ranks
 from hpcgal.app.running import run_in_folder
 from hpcgal.app.settings import RunSettings
 from hpcgal.errors import InputError
@@ -64,7 +65,7 @@ class Method[S: RunSettings, D: Diagnostics]:
         device : "cpu" or "gpu"
         comm : mpi4py communicator, optional
             The ranks that share the work; by default all. Each of them makes this call, and gets the whole result.
-            Only the first needs `stars`.
+            All give the same `stars`, or else one gives them and the others None.
         quiet : bool
             Print no progress. Warnings are kept in the result either way.
 
@@ -215,11 +216,13 @@ class Method[S: RunSettings, D: Diagnostics]:
         if isinstance(stars, Mapping) and any(isinstance(column, Mapping) for column in stars.values()):
             raise InputError("stars: must map names to arrays; settings come second, after the stars or None")
         table = MemoryTable(stars) if is_table(stars) else stars
-        if ranks.count(stars is None) not in (0, ranks.size):
-            table = ranks.broadcast(table)
         if isinstance(table, str | PathLike):
             table = Path(table).expanduser().absolute()  # not relative to an input file, as its own paths are
-        return self.settings.of(settings, None if table is None else {self.table: {"file": table}})
+        if ranks.count(stars is None) == ranks.size - 1 > 0:
+            table = ranks.broadcast(table, root=ranks.count(ranks.rank * (stars is not None)))
+        chosen = self.settings.of(settings, None if table is None else {self.table: {"file": table}})
+        require_same_on_all_ranks(chosen, ranks)
+        return chosen
 
 
 def _ranks(comm: Intracomm | None) -> Ranks:

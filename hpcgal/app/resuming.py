@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from hpcgal.errors import InputError
 from hpcgal.io.checkpoints import FORMAT
 from hpcgal.io.storage import require_format, write_text
 from hpcgal.io.tables import MemoryTable
+from hpcgal.runtime.ranks import Ranks
 
 BLOCK, BLOCKS = 2**20, 256  # of a larger file, this many evenly spread blocks stand for the whole
 UNORDERED = (".columns", ".units")
@@ -60,6 +62,21 @@ class Physics:
         return longer
 
 
+def require_same_on_all_ranks(settings: RunSettings, ranks: Ranks) -> None:
+    """Collective. Ranks that each meant to do a fit of their own would otherwise blend them into one."""
+    if ranks.size == 1:
+        return
+    own = {key: to_jsonable_python(value) for key, value, _ in _flatten(settings, read_files=False)}
+    first = ranks.broadcast(own)
+    differing = ranks.allgather(next((key for key in first | own if first.get(key) != own.get(key)), ""))
+    if any(differing):
+        rank = next(rank for rank, key in enumerate(differing) if key)
+        raise InputError(
+            f"{differing[rank]}: differs between ranks 0 and {rank}, which share one fit. "
+            "For a fit on each rank, pass comm=MPI.COMM_SELF"
+        )
+
+
 def stored_sun(method: str, settings: RunSettings, folders: Sequence[Path]) -> dict[str, Any]:
     """The keys of [sun] that the settings leave out, if a stored run had other values for them than the defaults."""
     folder = next((folder for folder in folders if (folder / RECORD).exists()), None)
@@ -97,29 +114,34 @@ def _recorded(folder: Path, method: str, settings: RunSettings) -> dict[str, Any
     return settings.migrate(physics) if physics["method"] == method else physics
 
 
-def _flatten(value: Any, key: str = "", is_default: bool = False) -> Iterator[tuple[str, Any, bool]]:
+def _flatten(
+    value: Any, key: str = "", is_default: bool = False, *, read_files: bool = True
+) -> Iterator[tuple[str, Any, bool]]:
     """Each dotted key, its value, and whether that is its default."""
+    within = partial(_flatten, read_files=read_files)
     prefix = f"{key}." if key else ""
     if isinstance(value, BaseModel):
         for name, field in type(value).model_fields.items():
             member = getattr(value, name)
             default = not field.is_required() and member == field.get_default(call_default_factory=True)
-            yield from _flatten(member, prefix + name, default)
-        for number, file in enumerate(value.further_files() if isinstance(value, Section) else (), start=1):
-            yield from _flatten(file, f"{prefix}file, piece {number}")
+            yield from within(member, prefix + name, default)
+        for number, file in enumerate(
+            value.further_files() if read_files and isinstance(value, Section) else (), start=1
+        ):
+            yield from within(file, f"{prefix}file, piece {number}")
     elif isinstance(value, dict):
         # Stored arrays follow the order of data sets and of parameters.
         if len(value) > 1 and not key.endswith(UNORDERED):
             yield f"the order of {key}", list(value), False
         for name, member in value.items():
-            yield from _flatten(member, f"{prefix}{name}")
+            yield from within(member, f"{prefix}{name}")
     elif isinstance(value, list | tuple) and any(
         isinstance(member, BaseModel | dict | Path | MemoryTable) for member in value
     ):
-        yield from _flatten(dict(enumerate(value, start=1)), key)
+        yield from within(dict(enumerate(value, start=1)), key)
     elif isinstance(value, MemoryTable):
         yield key, {"sha256": value.digest()}, False
-    elif isinstance(value, Path):
+    elif isinstance(value, Path) and read_files:
         yield key, {"sha256": _digest(value, key)} if value.is_file() else {"absent": str(value)}, False
     else:
         yield key, f"{value.__module__}.{value.__qualname__}" if callable(value) else value, is_default

@@ -13,7 +13,8 @@ from hpcgal.io.checkpoints import Damaged, read_checkpoint, write_checkpoint
 from hpcgal.io.parallel import Slices
 from hpcgal.io.snapshots import read_snapshot, share_snapshot
 from hpcgal.io.tables import TableSource
-from hpcgal.results import Result, load, write_result
+from hpcgal.results import Result, load
+from hpcgal.results.files import write_result
 from hpcgal.runtime.memory import require_memory
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks, world

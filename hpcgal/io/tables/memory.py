@@ -86,6 +86,6 @@ def _cells(column: Any, subject: str) -> np.ndarray:
         except (TypeError, ValueError):
             raise InputError(f"{subject}: must be one array or quantity, with a value for each row.") from None
     if values.dtype.kind == "O":
-        absent = absent | np.equal(values, np.array(None))
+        absent = absent | np.array([value is None for value in values.flat], bool).reshape(values.shape)
         values = np.array([str(value) for value in values.flat]).reshape(values.shape)
     return np.ma.masked_array(values, np.broadcast_to(absent, values.shape))
