@@ -3,6 +3,9 @@
 Importing this package loads neither SciPy nor numba.
 """
 
+from hpcgal.potentials.adapters.agama import from_agama, to_agama
+from hpcgal.potentials.adapters.gala import from_gala
+from hpcgal.potentials.adapters.galpy import from_galpy, to_galpy
 from hpcgal.potentials.analytic import (
     NFW,
     Hernquist,
@@ -14,11 +17,13 @@ from hpcgal.potentials.analytic import (
 )
 from hpcgal.potentials.bars import BoxyBulge, LongBar
 from hpcgal.potentials.base import Composite, Potential
+from hpcgal.potentials.density_function import from_density
 from hpcgal.potentials.disc import Disc
 from hpcgal.potentials.ferrers import Ferrers
 from hpcgal.potentials.milky_way import hunter2024, mcmillan2011, mcmillan2017
+from hpcgal.potentials.particles import from_snapshot
 from hpcgal.potentials.spheroids import Einasto, NuclearDisc, Spheroid
-from hpcgal.potentials.wrapped import Wrapped, from_agama, from_gala, from_galpy
+from hpcgal.potentials.wrapped import Wrapped
 
 __all__ = [
     "NFW",
@@ -39,9 +44,13 @@ __all__ = [
     "Spheroid",
     "Wrapped",
     "from_agama",
+    "from_density",
     "from_gala",
     "from_galpy",
+    "from_snapshot",
     "hunter2024",
     "mcmillan2011",
     "mcmillan2017",
+    "to_agama",
+    "to_galpy",
 ]

@@ -46,14 +46,12 @@ class Disc(Component):
             raise InputError(f"profile: must be 'exponential' or 'sech2' (given: {self.profile!r})")
 
     def potential_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return 4 * np.pi * G * self._radial(np.hypot(R, z))[0] * self._vertical(z)[0] + self._residual.potential_at(
-            R, z
-        )
+        return 4 * np.pi * G * self._radial(np.hypot(R, z))[0] * self._vertical(z)[0] + self.residual.potential_at(R, z)
 
     def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
         r = np.hypot(R, z)
         (sigma, d_sigma, _), (H, d_H, _) = self._radial(r), self._vertical(z)
-        outward, upward = self._residual.gradient_at(R, z)
+        outward, upward = self.residual.gradient_at(R, z)
         radial = 4 * np.pi * G * over(d_sigma * H, r)
         return outward + radial * R, upward + radial * z + 4 * np.pi * G * sigma * d_H
 
@@ -87,7 +85,8 @@ class Disc(Component):
         return (self._radial(R)[0] - sigma) * h - d2_sigma * H - 2 * d_sigma / r * (H + z * d_H)
 
     @cached_property
-    def _residual(self) -> Potential:
+    def residual(self) -> Potential:
+        """What is left of the disc when the potential 4πG Σ(r) H(z) is taken out."""
         from hpcgal.potentials.multipole import Multipole
 
         small, large = sorted((self.scale_length, self.scale_height))

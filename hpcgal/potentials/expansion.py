@@ -76,7 +76,7 @@ class Expansion(Cartesian):
 
         kept = orders <= self.azimuthal_order
         self._harmonics = [harmonic for harmonic, keep in zip(source.harmonics, kept, strict=True) if keep]
-        self._extrapolation, self._density, self._rise = modes.extrapolation, density, source.rise
+        self._extrapolation, self.exact_density, self._rise = modes.extrapolation, density, source.rise
         self._log_r, self._knots, self._terms = log_r, source.latitudes.knots, terms[kept]
         self._sources = None if density else (values[MARGIN:-MARGIN].swapaxes(0, 1) @ to_splines)[kept]
 
@@ -101,8 +101,8 @@ class Expansion(Cartesian):
         return scale * (outward * cos - forward * sin), scale * (outward * sin + forward * cos), scale * upward
 
     def density_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        if self._density:
-            return self._density(x, y, z)
+        if self.exact_density:
+            return self.exact_density(x, y, z)
         r2 = x * x + y * y + z * z
         log_r, _, power, _ = self._extrapolation.place(r2)
         (source,) = self._series(self._source_spline, log_r, over(z, np.sqrt(r2)), np.arctan2(y, x), False)
@@ -131,7 +131,7 @@ class Expansion(Cartesian):
         mean.symmetry, mean.azimuthal_order, mean.pattern_speed, mean.bar_angle = "axisymmetric", 0, 0.0, None
         mean._harmonics, mean._terms = self._harmonics[:1], self._terms[:1]
         if self._sources is None:
-            mean._density = AzimuthalMean(self).density_xyz
+            mean.exact_density = AzimuthalMean(self).density_xyz
         else:
             mean._sources = self._sources[:1]
         return mean

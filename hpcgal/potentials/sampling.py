@@ -26,6 +26,7 @@ class Extent(NamedTuple):
 
     inner: float  # ln r
     outer: float
+    body: tuple[float, float]  # the range of ln r that holds most of its weight
     bounded: bool  # whether it is negligible beyond `outer`
     thinnest_octave: int  # log₂ of the latitude within which its thinnest layer lies
 
@@ -54,6 +55,7 @@ def extent_of(density: Density, symmetry: Symmetry) -> Extent:
     return Extent(
         max(inner, body[0] - LONGEST_TAIL),
         min(edge, body[-1] + LONGEST_TAIL),
+        (body[0], body[-1]),
         edge <= min(body[-1] + LONGEST_TAIL, SCAN_LOG_RADII[-1]),
         int(SCAN_OCTAVES[halved].min(initial=-1)) - 1,
     )

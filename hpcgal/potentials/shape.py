@@ -55,3 +55,18 @@ def azimuthal_order_of(model: Potential) -> int:
         if order < 0.75 * orders[-1] or orders[-1] >= MAX_ORDER:
             return int(order)
         count *= 2
+
+
+def scattered_points(count: int, inner: float, outer: float) -> np.ndarray:
+    """The same points every time: even in ln r, in every direction, and crowded towards the plane."""
+    radial, vertical, around = np.random.default_rng(0).random((3, count))
+    return spherical_to_cartesian(
+        inner * (outer / inner) ** radial, np.pi / 2 * (2 * vertical - 1) ** 3, 2 * np.pi * around
+    )
+
+
+def force_errors(forces: np.ndarray, true: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Relative to the true force; or, where that passes through zero, to a small part of the deepest r |force|."""
+    size, r = np.linalg.norm(true, axis=1), np.linalg.norm(points, axis=1)
+    floor = 0.03 * np.minimum((size * r).max() / r, size.max())
+    return np.linalg.norm(forces - true, axis=1) / np.maximum(size, floor)

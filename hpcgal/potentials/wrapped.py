@@ -1,4 +1,4 @@
-"""The user's own potentials: any function, and those of galpy, gala and AGAMA."""
+"""The user's own potential, given as a function."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.potentials.base import Pair, Potential
+from hpcgal.potentials.base import Cartesian, Triple
+from hpcgal.potentials.shape import Field, spherical_to_cartesian, symmetry_of
 from hpcgal.quantities import plain
 from hpcgal.units import G
 
@@ -15,12 +16,26 @@ Function = Callable[[np.ndarray], Any]
 GRADIENT_STEP, DENSITY_STEP = 1e-5, 2e-4  # of the radius
 SMALLEST_RADIUS = 1e-3  # kpc: nearer the centre, steps stop shrinking, or rounding would swamp the differences
 ASYMMETRY = 1e-4  # of the change in Φ over a factor of 2 in radius
+PROBES = spherical_to_cartesian(
+    np.array([0.3, 1, 2, 4, 8, 16, 40])[:, None], np.array([0.03, 0.28, 0.7]), np.array([0.3, 2.2, 4.3])
+)
 
 
-class Wrapped(Potential):
-    """Each function takes positions in kpc, shape (n, 3), and gives values in the internal units or a quantity.
+class Wrapped(Cartesian):
+    """A potential from a function of position. Its symmetry is found by sampling it, from 0.3 to 40 kpc.
 
-    Without `acceleration` or `density`, they come from differences of the potential.
+    Parameters
+    ----------
+    potential : function
+        Takes positions in kpc, of shape (n, 3), and returns Φ in (km/s)² or as a quantity.
+    acceleration, density : function, optional
+        Likewise, in (km/s)²/kpc and M☉/kpc³. Without them, these come from differences of the potential.
+
+    Examples
+    --------
+    >>> halo = Wrapped(lambda x: 0.5 * 220**2 * np.log(1 + x**2 @ [1, 1.1, 1.2]))
+    >>> halo.symmetry
+    'triaxial'
     """
 
     def __init__(
@@ -29,90 +44,50 @@ class Wrapped(Potential):
         if not callable(potential):
             raise InputError("potential: must be a function of positions, shape (n, 3)")
         self._potential, self._acceleration, self._density = potential, acceleration, density
-        self._require_symmetry()
+        self.symmetry = symmetry_of(self._at, PROBES, *probed(self._at))
 
-    def potential_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return _call(self._potential, _points(R, z), "km2/s2", "potential")
+    def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return self._at(points_of(x, y, z))
 
-    def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
+    def gradient_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:
+        points = points_of(x, y, z)
         if self._acceleration:
-            pull = _call(self._acceleration, _points(R, z), "km2/(s2 kpc)", "acceleration", (3,))
-            return -pull[..., 0], -pull[..., 2]
-        step, ahead, behind = self._neighbours(R, z, GRADIENT_STEP, [0, 2])
-        outward, upward = (ahead - behind) / (2 * step)
-        return outward, upward
+            gradient = -np.moveaxis(call(self._acceleration, points, "km2/(s2 kpc)", "acceleration", (3,)), -1, 0)
+        else:
+            step, ahead, behind = self._neighbours(points, GRADIENT_STEP)
+            gradient = (ahead - behind) / (2 * step)
+        return gradient[0], gradient[1], gradient[2]
 
-    def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def density_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        points = points_of(x, y, z)
         if self._density:
-            return _call(self._density, _points(R, z), "Msun/kpc3", "density")
-        step, ahead, behind = self._neighbours(R, z, DENSITY_STEP, [0, 1, 2])
-        return (ahead + behind - 2 * self.potential_at(R, z)).sum(axis=0) / (4 * np.pi * G * step**2)
+            return call(self._density, points, "Msun/kpc3", "density")
+        step, ahead, behind = self._neighbours(points, DENSITY_STEP)
+        return (ahead + behind - 2 * self._at(points)).sum(axis=0) / (4 * np.pi * G * step**2)
 
-    def _neighbours(self, R: np.ndarray, z: np.ndarray, share: float, axes: list[int]) -> tuple[np.ndarray, ...]:
-        step = share * (np.hypot(R, z) + SMALLEST_RADIUS)
-        offsets = np.stack([np.multiply.outer(step, direction) for direction in np.eye(3)[axes]])
-        return step, *_call(self._potential, _points(R, z) + np.stack([offsets, -offsets]), "km2/s2", "potential")
+    def _at(self, points: np.ndarray) -> np.ndarray:
+        return call(self._potential, points, "km2/s2", "potential")
 
-    def _require_symmetry(self) -> None:
-        directions = np.array(
-            [[0.96, 0, 0.28], [0.576, 0.768, 0.28], [0, -0.96, 0.28], [0.96, 0, -0.28], [1.92, 0, 0.56]]
-        )
-        first, *alike, further = _call(
-            self._potential, directions[:, None] * [[0.3], [2], [8], [40]], "km2/s2", "potential"
-        )
-        if not np.isfinite([first, *alike, further]).all():
-            raise InputError("potential: gave a value that is not finite, between 0.3 and 80 kpc")
-        if (np.abs(np.array(alike) - first) > ASYMMETRY * np.abs(further - first)).any():
-            raise InputError("potential: must be symmetric about the z axis and about the plane z = 0")
+    def _neighbours(self, points: np.ndarray, share: float) -> tuple[np.ndarray, ...]:
+        step = share * (np.linalg.norm(points, axis=-1) + SMALLEST_RADIUS)
+        offsets = np.stack([np.multiply.outer(step, direction) for direction in np.eye(3)])
+        return step, *self._at(points + np.stack([offsets, -offsets]))
 
 
-def from_galpy(potential: Any, *, takes_arrays: bool = True) -> Wrapped:
-    """A galpy potential, or a sum of them, in the units set by its `ro` and `vo`. A few of them take no arrays."""
-    from galpy.potential import evaluatePotentials
-    from galpy.util.conversion import get_physical
-
-    scales = get_physical(potential)
-
-    def natural(R: Any, z: Any, phi: Any) -> Any:
-        return evaluatePotentials(potential, R, z, phi=phi, use_physical=False)
-
-    evaluate = natural if takes_arrays else np.vectorize(natural)
-
-    def physical(points: np.ndarray) -> np.ndarray:
-        x, y, z = points.T / scales["ro"]
-        return scales["vo"] ** 2 * evaluate(np.hypot(x, y), z, np.arctan2(y, x))
-
-    return Wrapped(physical)
+def probed(potential: Field) -> tuple[np.ndarray, np.ndarray]:
+    """Φ at `PROBES`, and the differences there that count as none."""
+    values, further = potential(PROBES), potential(2 * PROBES)
+    if not np.isfinite([values, further]).all():
+        raise InputError("potential: gave a value that is not finite, between 0.3 and 80 kpc")
+    return values, ASYMMETRY * np.abs(further - values).max(axis=1, keepdims=True)
 
 
-def from_gala(potential: Any) -> Wrapped:
-    """A gala potential in any of its physical unit systems."""
-    from astropy.units import kpc
-
-    return Wrapped(
-        lambda x: potential.energy(x.T * kpc),
-        lambda x: potential.acceleration(x.T * kpc).T,
-        lambda x: potential.density(x.T * kpc),
-    )
+def points_of(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    return np.stack(np.broadcast_arrays(x, y, z), axis=-1)
 
 
-def from_agama(potential: Any) -> Wrapped:
-    """An AGAMA potential made after `agama.setUnits(length=1, velocity=1, mass=1)`."""
-    import agama
-
-    units = agama.getUnits()
-    if not all(np.isclose(float(np.asarray(units.get(name, 0))), 1) for name in ("length", "velocity", "mass")):
-        raise InputError(
-            "AGAMA's units must be kpc, km/s and M☉: call agama.setUnits(length=1, velocity=1, mass=1) first"
-        )
-    return Wrapped(potential.potential, potential.force, potential.density)
-
-
-def _points(R: np.ndarray, z: np.ndarray) -> np.ndarray:
-    return np.stack([R, np.zeros_like(R), z], axis=-1)
-
-
-def _call(function: Function, points: np.ndarray, unit: str, name: str, each: tuple[int, ...] = ()) -> np.ndarray:
+def call(function: Function, points: np.ndarray, unit: str, name: str, each: tuple[int, ...] = ()) -> np.ndarray:
+    """A user's function of rows, at points of any shape. `each` is the shape of one value."""
     rows = points.reshape(-1, 3)
     values = plain(function(rows), unit, name) if len(rows) else np.empty((0, *each))
     if values.shape != (len(rows), *each):

@@ -1,10 +1,16 @@
 """The suite that every potential passes. A potential joins by adding a line to MODELS."""
 
+import pickle
+
+import gala.potential as gala
+import galpy.potential as galpy
 import numpy as np
 import pytest
 from astropy import units as u
+from gala.units import galactic
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm, qmc
 
 from hpcgal import potentials as p
 from hpcgal.actions import StaeckelActions
@@ -16,19 +22,22 @@ DISC = p.MiyamotoNagai(1e11, 3, 0.3)
 
 
 def galpy_disc():
-    galpy = pytest.importorskip("galpy.potential")
     return p.from_galpy(galpy.MiyamotoNagaiPotential(G * 1e11 / (8.2 * 230**2), 3 / 8.2, 0.3 / 8.2, ro=8.2, vo=230))
 
 
 def gala_disc():
-    gala, units = pytest.importorskip("gala.potential"), pytest.importorskip("gala.units")
-    return p.from_gala(gala.MiyamotoNagaiPotential(m=1e11, a=3, b=0.3, units=units.galactic))
+    return p.from_gala(gala.MiyamotoNagaiPotential(m=1e11, a=3, b=0.3, units=galactic))
 
 
 def agama_disc():
     agama = pytest.importorskip("agama")
     agama.setUnits(length=1, velocity=1, mass=1)
     return p.from_agama(agama.Potential(type="MiyamotoNagai", mass=1e11, scaleRadius=3, scaleHeight=0.3))
+
+
+def quiet_particles():
+    """A bar with so little noise that its density is positive and its circular orbits are stable."""
+    return norm.ppf(qmc.Sobol(3, rng=0).random_base2(16)) * [3, 2, 1]
 
 
 COPIES_OF_DISC = {
@@ -62,9 +71,13 @@ MODELS = COPIES_OF_DISC | {
     "boxy_bulge": lambda: p.BoxyBulge(1e10),
     "long_bar": lambda: p.LongBar(5e9, 3, 0.7, 0.3, cutoff_radius=4.5),
     "hunter2024": p.hunter2024,
+    "from_density": lambda: p.from_density(p.Einasto(1e8, 2, 0.5, 0.5, 0.7).density),
+    "from_snapshot": lambda: p.from_snapshot(quiet_particles(), 1e6),
     "mean_of_a_bar": lambda: (p.BoxyBulge(1e10) + p.Ferrers(1e10, 40, 0.6, 0.25)).axisymmetrised(),
 }
 NEVER_ZERO = {"logarithmic", "triaxial_logarithmic"}
+NOISY = {"from_snapshot"}  # whose second derivatives hold only over several cells
+NOT_PICKLED = {"functions_with_units", "agama"}  # Python pickles no lambda, and AGAMA none of its objects
 
 POINTS = np.array([[8, 0, 0.1], [-3, 4, -0.4], [0.3, -0.5, 0.6], [0, 0, 2], [12, 16, 7], [1, 1, 0.05]])
 
@@ -91,10 +104,11 @@ def test_force_is_the_gradient(model, log_r, latitude, azimuth):
     assert np.linalg.norm(force + derivatives(model.potential, x, 1e-5 * 10**log_r)) < 1e-5 * np.linalg.norm(force)
 
 
-def test_poisson(model):
+def test_poisson(name, model):
+    tolerance = 0.3 if name in NOISY else 1e-3
     slopes = derivatives(model.acceleration, POINTS, 1e-3)
     error = np.trace(slopes, axis1=1, axis2=2) + 4 * np.pi * G * model.density(POINTS)
-    assert (np.abs(error) < 1e-3 * np.linalg.norm(slopes, axis=(1, 2))).all()
+    assert (np.abs(error) < tolerance * np.linalg.norm(slopes, axis=(1, 2))).all()
 
 
 def test_shapes_and_units(model):
@@ -135,15 +149,23 @@ def test_a_missing_position_spoils_no_other(model):
         assert np.isnan(method(x)[1]).all()
 
 
-def test_circular_orbits(model):
+def test_pickling(name, model):
+    if name not in NOT_PICKLED:
+        copy = pickle.loads(pickle.dumps(model.changed(pattern_speed=30)))
+        np.testing.assert_array_equal(copy.gradient_xyz(*POINTS.T), model.gradient_xyz(*POINTS.T))
+        assert (copy.pattern_speed, copy.symmetry, copy.parameters) == (30, model.symmetry, model.parameters)
+
+
+def test_circular_orbits(name, model):
     R = np.array([0.5, 3, 8.5, 14])
     speed, (kappa, nu, omega) = model.circular_speed(R), model.epicycle_frequencies(R)
     x, model = np.outer(R, [1, 0, 0]), model.axisymmetrised()
     np.testing.assert_allclose(speed**2, -R * model.acceleration(x)[:, 0])
     np.testing.assert_allclose(omega * R, speed)
-    np.testing.assert_allclose(model.guiding_radius(-R * speed), R, rtol=1e-6)
+    np.testing.assert_allclose(model.guiding_radius(-R * speed), R, rtol=1e-3 if name in NOISY else 1e-6)
     assert model.guiding_radius(0) == 0
-    assert (np.abs(kappa**2 + nu**2 - 2 * omega**2 - 4 * np.pi * G * model.density(x)) < 2e-3 * nu**2).all()
+    if name not in NOISY:
+        assert (np.abs(kappa**2 + nu**2 - 2 * omega**2 - 4 * np.pi * G * model.density(x)) < 2e-3 * nu**2).all()
 
 
 def test_small_oscillations_have_epicyclic_actions(model):

@@ -6,6 +6,7 @@ from scipy.special import j1
 
 from hpcgal import InputError
 from hpcgal import potentials as p
+from hpcgal.actions import StaeckelActions
 from hpcgal.app.potential_settings import PotentialSection, unit_of
 from hpcgal.app.settings import RunSettings
 from hpcgal.units import G
@@ -92,8 +93,8 @@ def test_discs_match_a_hankel_transform(height):
         (lambda: p.Disc(1, 1, 1, profile="gauss"), "profile"),
         (lambda: p.NFW(1, 1).potential(np.ones((3, 5))), r"x: must have shape \(n, 3\)"),
         (lambda: p.NFW(1, 1).circular_speed(-1), "R: must not be negative"),
-        (lambda: p.Wrapped(lambda x: np.log(x**2 @ [1, 1.1, 1])), "symmetric"),
-        (lambda: p.Wrapped(lambda x: np.log(((x - [0, 0, 0.1]) ** 2).sum(axis=1))), "symmetric"),
+        (lambda: StaeckelActions(p.Wrapped(lambda x: np.log(x**2 @ [1, 1.1, 1]))), "symmetry is 'triaxial'"),
+        (lambda: StaeckelActions(p.Wrapped(lambda x: np.log(((x - [0, 0, 0.1]) ** 2).sum(axis=1)))), "is 'none'"),
         (lambda: p.Wrapped(lambda x: 1.0), "gave shape"),
     ],
 )

@@ -13,6 +13,7 @@ from hpcgal.io.tables import TableSource
 from hpcgal.io.tables.units import SAME_UNIT, conversion, unit_attribute
 
 STELLAR_TYPES, FORMED_STARS = (2, 3, 4), 4
+EVERY_TYPE = (-1,)  # as `types`, whichever the file holds
 PATTERN_SPEED = "hpcgal_pattern_speed_km_s_kpc"
 
 
@@ -72,6 +73,7 @@ def choose_types(
     """The user's `types`, or else the stars among those present. `settings` are the header's attributes."""
     # A zoom simulation keeps its coarse dark matter in types 2 and 3.
     stars = (FORMED_STARS,) if FORMED_STARS in counts and _scale_factor(settings) else STELLAR_TYPES
+    types = list(counts) if types is EVERY_TYPE else types
     chosen = sorted(set(types if types is not None else counts.keys() & stars))
     if not chosen or not counts.keys() >= set(chosen):
         lacking = [kind for kind in chosen if kind not in counts]

@@ -75,6 +75,11 @@ def _read_gadget(
     return Snapshot(xv, mass, first, total, number(_settings(roots[0]), [PATTERN_SPEED]))
 
 
+def is_gadget(file: Path) -> bool:
+    with h5py.File(file) as root:
+        return bool(_types_in(root))
+
+
 def _types_in(root: h5py.File) -> list[int]:
     return [int(name[8:]) for name in root if re.fullmatch(r"PartType\d+", name)]
 

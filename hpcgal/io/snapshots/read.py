@@ -37,6 +37,12 @@ def share_snapshot(source: TableSource, ranks: Ranks, types: Sequence[int] | Non
     return Snapshot(rows[:, :6], rows[:, 6], ranks.share(total).start, total)
 
 
+def is_snapshot(file: Path) -> bool:
+    """Whether the file is Gadget's or Tipsy's, and so not a table."""
+    with reading(file):
+        return hdf5.is_gadget(file) if is_hdf5(file) else binary.reader_of(file) is not None
+
+
 def pieces_of(file: Path) -> list[Path]:
     """All the files of a snapshot that is split over several; otherwise none."""
     with reading(file):
