@@ -1,36 +1,52 @@
 """Potentials with closed forms."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
+from hpcgal.potentials import formulas
 from hpcgal.potentials.base import Cartesian, Pair, Symmetry, Triple, over
 from hpcgal.potentials.component import Component, not_negative, positive
 from hpcgal.units import G
 
 
-class Sphere(Component):
-    """A subclass gives Φ, dΦ/dr and ρ as functions of r."""
+class ClosedForm(Component):
+    """A subclass names its function in `formulas`, and gives that function's constants."""
 
-    @abstractmethod
-    def _potential(self, r: np.ndarray) -> np.ndarray: ...
+    formula: ClassVar[Callable[..., formulas.Terms]]
 
+    @property
     @abstractmethod
-    def _gradient(self, r: np.ndarray) -> np.ndarray:
-        """dΦ/dr."""
+    def constants(self) -> formulas.Constants: ...
 
-    @abstractmethod
-    def _density(self, r: np.ndarray) -> np.ndarray: ...
+    def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return self._terms(x, y, z)[0]
+
+    def gradient_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:
+        _, per_x, per_y, per_z = self._terms(x, y, z)
+        return per_x * x, per_y * y, per_z * z
 
     def potential_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return self._potential(np.hypot(R, z))
+        self.require_axisymmetry()
+        return self._terms(R, 0.0, z)[0]
 
     def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
-        r = np.hypot(R, z)
-        force_over_r = over(self._gradient(r), r)
-        return force_over_r * R, force_over_r * z
+        self.require_axisymmetry()
+        _, per_R, _, per_z = self._terms(R, 0.0, z)
+        return per_R * R, per_z * z
+
+    def _terms(self, x: np.ndarray, y: np.ndarray | float, z: np.ndarray) -> formulas.Terms:
+        with np.errstate(divide="ignore", invalid="ignore"):  # at the very centre
+            return type(self).formula(x * x, y * y, z * z, self.constants)
+
+
+class Sphere(ClosedForm):
+    @abstractmethod
+    def _density(self, r: np.ndarray) -> np.ndarray: ...
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         return self._density(np.hypot(R, z))
@@ -56,12 +72,11 @@ class Plummer(Sphere):
     mass: float = not_negative("Msun")
     scale_radius: float = not_negative("kpc")
 
-    def _potential(self, r: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return -G * self.mass / np.hypot(r, self.scale_radius)
+    formula = formulas.plummer
 
-    def _gradient(self, r: np.ndarray) -> np.ndarray:
-        return over(G * self.mass * r, np.hypot(r, self.scale_radius) ** 3)
+    @property
+    def constants(self) -> formulas.Constants:
+        return G * self.mass, self.scale_radius, 0.0, 0.0
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         softened = np.hypot(r, self.scale_radius)
@@ -88,11 +103,11 @@ class Hernquist(Sphere):
     mass: float = not_negative("Msun")
     scale_radius: float = positive("kpc")
 
-    def _potential(self, r: np.ndarray) -> np.ndarray:
-        return -G * self.mass / (r + self.scale_radius)
+    formula = formulas.hernquist
 
-    def _gradient(self, r: np.ndarray) -> np.ndarray:
-        return G * self.mass / (r + self.scale_radius) ** 2
+    @property
+    def constants(self) -> formulas.Constants:
+        return G * self.mass, self.scale_radius, 0.0, 0.0
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         return self.mass * self.scale_radius / (2 * np.pi * r * (r + self.scale_radius) ** 3)
@@ -118,12 +133,11 @@ class Isochrone(Sphere):
     mass: float = not_negative("Msun")
     scale_radius: float = positive("kpc")
 
-    def _potential(self, r: np.ndarray) -> np.ndarray:
-        return -G * self.mass / (self.scale_radius + np.hypot(r, self.scale_radius))
+    formula = formulas.isochrone
 
-    def _gradient(self, r: np.ndarray) -> np.ndarray:
-        a = np.hypot(r, self.scale_radius)
-        return G * self.mass * r / (a * (self.scale_radius + a) ** 2)
+    @property
+    def constants(self) -> formulas.Constants:
+        return G * self.mass, self.scale_radius, 0.0, 0.0
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         a, b = np.hypot(r, self.scale_radius), self.scale_radius
@@ -150,19 +164,11 @@ class NFW(Sphere):
     scale_density: float = not_negative("Msun/kpc3")
     scale_radius: float = positive("kpc")
 
+    formula = formulas.nfw
+
     @property
-    def _depth(self) -> float:
-        return 4 * np.pi * G * self.scale_density * self.scale_radius**2
-
-    def _potential(self, r: np.ndarray) -> np.ndarray:
-        x = r / self.scale_radius
-        return -self._depth * np.where(x == 0, 1, over(np.log1p(x), x))
-
-    def _gradient(self, r: np.ndarray) -> np.ndarray:
-        x = r / self.scale_radius
-        # The closed form loses its digits at small x.
-        series = 1 / 2 - x * (2 / 3 - x * (3 / 4 - x * 4 / 5))
-        return self._depth / self.scale_radius * np.where(x < 1e-3, series, over(np.log1p(x) - x / (1 + x), x * x))
+    def constants(self) -> formulas.Constants:
+        return 4 * np.pi * G * self.scale_density * self.scale_radius**2, self.scale_radius, 0.0, 0.0
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         x = r / self.scale_radius
@@ -170,7 +176,7 @@ class NFW(Sphere):
 
 
 @dataclass(frozen=True)
-class MiyamotoNagai(Component):
+class MiyamotoNagai(ClosedForm):
     """Φ = −GM / √(R² + (a + √(z² + b²))²).
 
     Parameters
@@ -190,13 +196,11 @@ class MiyamotoNagai(Component):
     scale_length: float = not_negative("kpc")
     scale_height: float = positive("kpc")
 
-    def potential_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return -G * self.mass / np.hypot(R, self.scale_length + np.hypot(z, self.scale_height))
+    formula = formulas.miyamoto_nagai
 
-    def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
-        height = np.hypot(z, self.scale_height)
-        force_over_r = G * self.mass / np.hypot(R, self.scale_length + height) ** 3
-        return force_over_r * R, force_over_r * z * (1 + self.scale_length / height)
+    @property
+    def constants(self) -> formulas.Constants:
+        return G * self.mass, self.scale_length, self.scale_height, 0.0
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         a, height = self.scale_length, np.hypot(z, self.scale_height)
@@ -205,7 +209,7 @@ class MiyamotoNagai(Component):
 
 
 @dataclass(frozen=True)
-class Logarithmic(Component, Cartesian):
+class Logarithmic(ClosedForm, Cartesian):
     """Φ = ½ v² ln((r_c² + x² + y²/p² + z²/q²) / kpc²). It binds every star.
 
     Parameters
@@ -228,29 +232,25 @@ class Logarithmic(Component, Cartesian):
     axis_ratio: float = positive("", 1.0)
     axis_ratio_y: float = positive("", 1.0)
 
+    formula = formulas.logarithmic
+
+    @property
+    def constants(self) -> formulas.Constants:
+        return self.speed**2, self.core_radius**2, self.axis_ratio_y**-2, self.axis_ratio**-2
+
     @cached_property
     def symmetry(self) -> Symmetry:
         return "axisymmetric" if self.axis_ratio_y == 1 else "triaxial"
 
-    def _size2(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return self.core_radius**2 + x**2 + (y / self.axis_ratio_y) ** 2 + (z / self.axis_ratio) ** 2
-
-    def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return self.speed**2 / 2 * np.log(self._size2(x, y, z))
-
-    def gradient_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:
-        force_over_r = over(self.speed**2, self._size2(x, y, z))
-        return force_over_r * x, force_over_r * y / self.axis_ratio_y**2, force_over_r * z / self.axis_ratio**2
-
     def density_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        p2, q2, size2 = self.axis_ratio_y**2, self.axis_ratio**2, self._size2(x, y, z)
+        p2, q2 = self.axis_ratio_y**2, self.axis_ratio**2
+        size2 = self.core_radius**2 + x**2 + y**2 / p2 + z**2 / q2
         shape = over((1 + 1 / p2 + 1 / q2) * size2 - 2 * (x**2 + (y / p2) ** 2 + (z / q2) ** 2), size2**2)
         return np.where(size2 == 0, np.inf, self.speed**2 / (4 * np.pi * G) * shape)
 
 
 @dataclass(frozen=True)
-class KuzminKutuzov(Component):
+class KuzminKutuzov(ClosedForm):
     """Φ = −GM / √(R² + z² + a² + c² + 2√(a²c² + c²R² + a²z²)): a Stäckel potential, with foci at z² = a² − c².
 
     Parameters
@@ -270,20 +270,15 @@ class KuzminKutuzov(Component):
     scale_length: float = positive("kpc")
     scale_height: float = positive("kpc")
 
-    def _terms(self, R: np.ndarray, z: np.ndarray) -> tuple[float, float, np.ndarray, np.ndarray]:
-        a2, c2 = self.scale_length**2, self.scale_height**2
-        root = np.sqrt(a2 * c2 + c2 * R**2 + a2 * z**2)
-        return a2, c2, root, np.sqrt(R**2 + z**2 + a2 + c2 + 2 * root)
+    formula = formulas.kuzmin_kutuzov
 
-    def potential_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return -G * self.mass / self._terms(R, z)[3]
-
-    def gradient_at(self, R: np.ndarray, z: np.ndarray) -> Pair:
-        a2, c2, root, distance = self._terms(R, z)
-        force_over_r = G * self.mass / distance**3
-        return force_over_r * R * (1 + c2 / root), force_over_r * z * (1 + a2 / root)
+    @property
+    def constants(self) -> formulas.Constants:
+        return G * self.mass, self.scale_length**2, self.scale_height**2, 0.0
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
-        a2, c2, root, distance = self._terms(R, z)
+        a2, c2 = self.scale_length**2, self.scale_height**2
+        root = np.sqrt(a2 * c2 + c2 * R**2 + a2 * z**2)
+        distance = np.sqrt(R**2 + z**2 + a2 + c2 + 2 * root)
         shape = (a2 + c2) * R**2 + 2 * a2 * z**2 + 2 * a2 * c2 + a2**2 + 3 * a2 * root
         return self.mass * c2 / (4 * np.pi) * shape / (root * distance) ** 3

@@ -78,6 +78,7 @@ class Expansion(Cartesian):
         self._harmonics = [harmonic for harmonic, keep in zip(source.harmonics, kept, strict=True) if keep]
         self._extrapolation, self.exact_density, self._rise = modes.extrapolation, density, source.rise
         self._log_r, self._knots, self._terms = log_r, source.latitudes.knots, terms[kept]
+        self.radial_step, self.first_knot = float(log_r[1] - log_r[0]), float(self._knots[DEGREE + 1])
         self._sources = None if density else (values[MARGIN:-MARGIN].swapaxes(0, 1) @ to_splines)[kept]
 
     def __repr__(self) -> str:
