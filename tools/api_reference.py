@@ -57,7 +57,7 @@ def _signature(item: Any) -> str:
 
 def markdown(docstring: str) -> str:
     """NumPy's sections as lists, examples as code, and tables and prose as they are."""
-    text, *sections = re.split(r"(?m)^(\w[\w ]*)\n-{3,}\n", inspect.cleandoc(docstring))
+    text, *sections = re.split(r"(?m)^(\w[\w ]*)\n-{3,}\n", _with_tables(inspect.cleandoc(docstring)))
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         if title in LISTS:
             entries = re.findall(r"(?m)^(\S.*)\n?((?:^ +.*\n?)*)", body)
@@ -65,6 +65,17 @@ def markdown(docstring: str) -> str:
         text += "\n\n" + f"{title}:\n\n" * (title != "Examples") + body
     text = re.sub(r"(?m)^>>> .*(?:\n.+)*", lambda code: f"```pycon\n{code[0]}\n```", text)
     return re.sub(r"\n{3,}", "\n\n", text).strip()
+
+
+def _with_tables(text: str) -> str:
+    """reStructuredText's simple tables, of two columns, in Markdown."""
+
+    def table(found: re.Match[str]) -> str:
+        rows = [(line[: len(found[1])], line[len(found[1]) :]) for line in (found[2] + found[3]).splitlines()]
+        rows.insert(1, ("---", "---"))
+        return "\n".join(f"| {left.strip()} | {right.strip()} |" for left, right in rows)
+
+    return re.sub(r"(?ms)^(=+) +=+\n(.*?)^=+ +=+\n(.*?)^=+ +=+$", table, text)
 
 
 def _entry(head: str, meaning: str) -> str:

@@ -48,7 +48,9 @@ class Checkpoints:
         settings: CheckpointSection | None = None,
         signals: Mapping[str, float] | None = None,
         merged: Sequence[Path] = (),
+        quiet: bool = False,
     ) -> None:
+        self._quiet = quiet
         self._settings = settings or CheckpointSection()
         self._claim = claim if self._settings.enabled else None
         self._signals = {} if signals is None else signals
@@ -57,7 +59,7 @@ class Checkpoints:
 
     def latest(self, name: str, ranks: Ranks) -> tuple[int, dict[str, np.ndarray]]:
         """The step and state of the series' newest whole checkpoint; (0, {}) if it has none."""
-        say = Reporter(ranks.is_root).say
+        say = Reporter(ranks.is_root and not self._quiet).say
         for step, file in ranks.on_root(lambda: self._stored(name, self._folders)):
             try:
                 state = read_checkpoint(ranks, file)

@@ -51,7 +51,10 @@ def run_in_folder[S: RunSettings, D: Diagnostics](
                 reporter.warn(f"there is no part {absent}, so its points are fitted here")
             try_out(ranks, folder / CHECKPOINTS)
             held.enter_context(computing())
-            job = replace(job, folder=folder, checkpoints=Checkpoints(claim, settings.checkpoint, signals, merged))
+            checkpoints = Checkpoints(
+                claim, settings.checkpoint, signals, merged, ranks.broadcast(reporter.console.quiet)
+            )
+            job = replace(job, folder=folder, checkpoints=checkpoints)
             reporter.say(
                 f"hpcgal {method.name} on {ranks.size} {'GPU' if job.device.is_gpu else 'CPU'} "
                 f"rank{'s' * (ranks.size > 1)}, with {thread_setting() or 'one thread a rank'}, in {folder}"
