@@ -15,7 +15,8 @@ from hpcgal.io.tables.raw import Cells, RawTable
 def is_table(value: object) -> bool:
     """Whether `value` has named columns. None of the libraries that make such tables is imported."""
     named_fields = getattr(getattr(value, "dtype", None), "names", None)
-    return isinstance(value, Mapping | MemoryTable) or hasattr(value, "columns") or bool(named_fields)
+    is_row = getattr(getattr(value, "index", None), "inferred_type", None) == "string"  # of a DataFrame
+    return isinstance(value, Mapping | MemoryTable) or hasattr(value, "columns") or bool(named_fields) or is_row
 
 
 class MemoryTable:
