@@ -13,15 +13,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.actions.spheroidal import OK, Model, Orbit, Stop, level_at, visit, weighted_p2
-from hpcgal.actions.turning import Extent, with_extent
+from hpcgal.actions.spheroidal import (
+    OK,
+    LinePoint,
+    SpheroidalOrbit,
+    StaeckelModel,
+    point_on_line,
+    potential_at,
+    weighted_p2,
+)
+from hpcgal.actions.turning import TurningPoints, with_extent
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Staged, look_up, scalar
 
 Triple = tuple[float, float, float]
 
-LEAST_ACTION = 1e-8  # of r|v|; below it, rounding would swamp an oscillation
-LEAST_MOMENTUM, LEAST_RADIUS = 1e-9, 1e-5  # of r|v| and of r
+MIN_ACTION = 1e-8  # of r|v|; below it, rounding would swamp an oscillation
+MIN_MOMENTUM, MIN_RADIUS = 1e-9, 1e-5  # of r|v| and of r
 
 
 class Line(NamedTuple):
@@ -52,42 +60,42 @@ class Sums(NamedTuple):
 
 
 def without_degeneracy(xv: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """Nudge circular, planar and polar orbits, so that they get the frequencies of their neighbours."""
+    """Perturb circular, planar and polar orbits, so that they get the frequencies of their neighbours."""
     xv = np.where(np.isnan(actions[:, :1]), np.nan, xv)
     x, y, z, v_x, v_y, v_z = xv.T
     J_r, J_z, L_z = np.abs(actions.T)
     R2 = x * x + y * y
     r2 = R2 + z * z
     scale = np.maximum(np.sqrt(r2 * (v_x * v_x + v_y * v_y + v_z * v_z)), J_r + J_z + L_z)
-    rare = (np.minimum(np.minimum(J_r, J_z), L_z) < LEAST_ACTION * scale) | (LEAST_RADIUS**2 * r2 > R2)
+    rare = (np.minimum(np.minimum(J_r, J_z), L_z) < MIN_ACTION * scale) | (MIN_RADIUS**2 * r2 > R2)
     if rare.any():
-        xv[rare] = _nudged(xv[rare], actions[rare], scale[rare])
+        xv[rare] = _perturbed(xv[rare], actions[rare], scale[rare])
     return xv
 
 
-def _nudged(xv: np.ndarray, actions: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _perturbed(xv: np.ndarray, actions: np.ndarray, scale: np.ndarray) -> np.ndarray:
     x, v = xv[:, :3], xv[:, 3:]
     r = np.linalg.norm(x, axis=1)
-    x[:, 0] += np.where(np.hypot(x[:, 0], x[:, 1]) < LEAST_RADIUS * r, 2 * LEAST_RADIUS * r, 0)
+    x[:, 0] += np.where(np.hypot(x[:, 0], x[:, 1]) < MIN_RADIUS * r, 2 * MIN_RADIUS * r, 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         outward, around = x / r[:, None], np.cross([0, 0, 1], x)
         around /= np.linalg.norm(around, axis=1)[:, None]
-        kick = (2 * math.sqrt(LEAST_ACTION) * scale / r)[:, None]
+        kick = (2 * math.sqrt(MIN_ACTION) * scale / r)[:, None]
         for action, direction in zip(actions.T, (outward, np.cross(outward, around)), strict=False):
-            v += np.where((action < LEAST_ACTION * scale)[:, None], kick * direction, 0)
-        L_z, least = np.cross(x, v)[:, 2], LEAST_MOMENTUM * scale
+            v += np.where((action < MIN_ACTION * scale)[:, None], kick * direction, 0)
+        L_z, least = np.cross(x, v)[:, 2], MIN_MOMENTUM * scale
         missing = np.where(np.abs(L_z) < least, np.where(L_z < 0, -least, least) - L_z, 0)
         v += (missing / np.hypot(x[:, 0], x[:, 1]))[:, None] * around
     return xv
 
 
 @scalar
-def _is_regular(extent: Extent) -> bool:
+def _is_regular(extent: TurningPoints) -> bool:
     return extent.status == OK and 0 < extent.root_inner < extent.root_outer and 0 < extent.top < 1
 
 
 @look_up
-def _line(i: int, orbit: Orbit, extent: Extent, is_vertical: bool, fewest: int, xv: Array) -> Line:
+def _line(i: int, orbit: SpheroidalOrbit, extent: TurningPoints, is_vertical: bool, min_nodes: int, xv: Array) -> Line:
     if not _is_regular(extent):
         return Line(0.0, 0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 1.0, 0.0)
     if is_vertical:
@@ -96,7 +104,7 @@ def _line(i: int, orbit: Orbit, extent: Extent, is_vertical: bool, fewest: int, 
     else:
         low, high = math.log(extent.root_inner), math.log(extent.root_outer)
         middle, half, fold, star = high + low, high - low, 1.0, math.log(orbit.s)
-    nodes = float(math.ceil(fewest * (1 + half / 2) / fold))
+    nodes = float(math.ceil(min_nodes * (1 + half / 2) / fold))
     phase, step = fold * math.acos(min(max((middle - star) / half, -1.0), 1.0)), math.pi / (2 * fold * nodes)
     return Line(middle, half, fold, nodes, phase, math.cos(phase), math.sin(phase), math.cos(step), math.sin(step))
 
@@ -138,19 +146,19 @@ def _add_node(
     line: Line,
     node: int,
     x: float,
-    stop: Stop,
-    level: float,
+    point: LinePoint,
+    Phi: float,
     series: tuple,
-    orbit: Orbit,
+    orbit: SpheroidalOrbit,
     is_vertical: bool,
 ) -> Sums:
-    p2 = weighted_p2(stop, level, orbit, is_vertical) / stop.weight
-    length = math.pi / line.nodes * line.half * sums.sin * stop.measure * ((1 - x * x) / 2 if is_vertical else x)
+    p2 = weighted_p2(point, Phi, orbit, is_vertical) / point.weight
+    length = math.pi / line.nodes * line.half * sums.sin * point.measure * ((1 - x * x) / 2 if is_vertical else x)
     weight = length / math.sqrt(p2 if p2 > 0 else math.nan)
     counts = node < line.nodes
-    by_E = weight * (orbit.focal2 * stop.weight if is_vertical else x * x) if counts else 0.0
+    by_E = weight * (orbit.focal2 * point.weight if is_vertical else x * x) if counts else 0.0
     by_I = (weight if is_vertical else -weight) if counts else 0.0
-    by_L = -weight * orbit.L_z * (1.0 if is_vertical else orbit.focal2) / (stop.weight if is_vertical else x * x)
+    by_L = -weight * orbit.L_z * (1.0 if is_vertical else orbit.focal2) / (point.weight if is_vertical else x * x)
     by_L = by_L if counts else 0.0
     before = (line.phase + 2 * series[0]) / (line.fold * math.pi)  # the part of this node that precedes the star
     cos, sin = 1 - 2 * line.sin_step * line.sin_step, 2 * line.sin_step * line.cos_step
@@ -162,12 +170,12 @@ def _add_node(
 
 
 @scalar
-def _by_actions(slopes: Triple, radial: Triple, vertical: Triple) -> Triple:
+def _by_actions(gradient: Triple, radial: Triple, vertical: Triple) -> Triple:
     """Turn derivatives by (E, I₃, L_z) into those by (J_r, J_z, L_z), given those of πJ_r and πJ_z."""
     determinant = radial[0] * vertical[1] - radial[1] * vertical[0]
-    by_r = (slopes[0] * vertical[1] - slopes[1] * vertical[0]) / determinant
-    by_z = (slopes[1] * radial[0] - slopes[0] * radial[1]) / determinant
-    return math.pi * by_r, math.pi * by_z, slopes[2] - by_r * radial[2] - by_z * vertical[2]
+    by_r = (gradient[0] * vertical[1] - gradient[1] * vertical[0]) / determinant
+    by_z = (gradient[1] * radial[0] - gradient[0] * radial[1]) / determinant
+    return math.pi * by_r, math.pi * by_z, gradient[2] - by_r * radial[2] - by_z * vertical[2]
 
 
 @scalar
@@ -176,18 +184,18 @@ def _copy(sums: Sums) -> Sums:
 
 
 @look_up
-def _write(i: int, orbit: Orbit, extent: Extent, along: Sums, up: Sums, xv: Array, out: Array) -> bool:
+def _write(i: int, orbit: SpheroidalOrbit, extent: TurningPoints, along: Sums, up: Sums, xv: Array, out: Array) -> bool:
     angles = frequencies = math.nan, math.nan, math.nan
     if _is_regular(extent):
         radial, vertical = (along.whole_E, along.whole_I, along.whole_L), (up.whole_E, up.whole_I, up.whole_L)
         outwards = -1.0 if orbit.p_radial < 0 else 1.0
         upwards = -1.0 if (-orbit.p_vertical if xv[i, 2] < 0 else orbit.p_vertical) < 0 else 1.0
-        slopes = (
+        gradient = (
             outwards * along.part_E + upwards * up.part_E - up.whole_E / 2,
             outwards * along.part_I + upwards * up.part_I - up.whole_I / 2,
             outwards * along.part_L + upwards * up.part_L - up.whole_L / 2 + math.atan2(xv[i, 1], xv[i, 0]),
         )
-        angles, frequencies = _by_actions(slopes, radial, vertical), _by_actions((1.0, 0.0, 0.0), radial, vertical)
+        angles, frequencies = _by_actions(gradient, radial, vertical), _by_actions((1.0, 0.0, 0.0), radial, vertical)
     for column in range(3):
         out[i, column], out[i, column + 3] = angles[column], frequencies[column]
     return True
@@ -195,22 +203,29 @@ def _write(i: int, orbit: Orbit, extent: Extent, along: Sums, up: Sums, xv: Arra
 
 @scalar
 def _integrate(
-    i: int, each: Callable, update: Callable, orbit: Orbit, extent: Extent, model: Model, some: Callable, args: tuple
+    i: int,
+    each: Callable,
+    update: Callable,
+    orbit: SpheroidalOrbit,
+    extent: TurningPoints,
+    model: StaeckelModel,
+    some: Callable,
+    args: tuple,
 ) -> None:
-    xv, fewest, out = args
+    xv, min_nodes, out = args
     for way in range(2):
-        line, most = each(_line, (i, orbit, extent, way == 1, fewest, xv)), 0
-        while some(_has_node, (line, most)):
-            most += 1
+        line, max_nodes = each(_line, (i, orbit, extent, way == 1, min_nodes, xv)), 0
+        while some(_has_node, (line, max_nodes)):
+            max_nodes += 1
         sums = each(_no_sums, (line,))
-        for node in range(most):
+        for node in range(max_nodes):
             series = each(_no_terms, (sums, line))
-            for m in range(1, most):
+            for m in range(1, max_nodes):
                 series = update(_add_term, (series, line, m, 1 / m))
             x = each(_position, (sums, line, way == 1))
-            stop = each(visit, (x, orbit, way == 1, model))
-            level = each(level_at, (stop, model))
-            sums = update(_add_node, (sums, line, node, x, stop, level, series, orbit, way == 1))
+            point = each(point_on_line, (x, orbit, way == 1, model))
+            Phi = each(potential_at, (point, model))
+            sums = update(_add_node, (sums, line, node, x, point, Phi, series, orbit, way == 1))
         if way == 0:
             radial = each(_copy, (sums,))
     each(_write, (i, orbit, extent, radial, sums, xv, out))
@@ -218,7 +233,7 @@ def _integrate(
 
 @Staged
 def double_angles(
-    i: int, each: Callable, update: Callable, some: Callable, xv: Array, model: Model, args: tuple
+    i: int, each: Callable, update: Callable, some: Callable, xv: Array, model: StaeckelModel, args: tuple
 ) -> None:
-    """In float64, with a star in each row. `args` are the fewest nodes on a line, and the angles and frequencies."""
+    """In float64, with a star in each row. `args` are a line's minimum of nodes, and the angles and frequencies."""
     with_extent(i, each, update, some, xv.T, model, _integrate, (some, (xv, args[0], args[1])))

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgal.potentials.base import Potential, over
-from hpcgal.potentials.meridional import Real, f32
+from hpcgal.potentials.meridional import Real
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import scalar
+from hpcgal.runtime.single import f32
 
 ROWS, COLUMNS = 128, 16  # ROWS is a power of two, for the bisection
 SINES = np.sin(np.linspace(0.06, 1.2, 20) ** 2)  # of the latitudes that are sampled
-STEP = 1e-3  # in ln r and in latitude
+FINITE_DIFFERENCE_STEP = 1e-3  # in ln r and in latitude
 
 
 class Focus(NamedTuple):
@@ -31,13 +32,13 @@ class Focus(NamedTuple):
 
 def tabulate(potential: Potential, inner: float, outer: float, fixed: float | None) -> Focus:
     r = np.geomspace(inner, outer, ROWS)
-    level, speed2 = potential.potential_at(r, 0 * r), np.abs(r * potential.gradient_at(r, 0 * r)[0])
-    energies = np.maximum.accumulate(level + speed2 / 2)
-    squares = _best_squares(potential, r, level, speed2) if fixed is None else np.full((ROWS, COLUMNS), fixed**2)
+    Phi, speed2 = potential.potential_at(r, 0 * r), np.abs(r * potential.gradient_at(r, 0 * r)[0])
+    energies = np.maximum.accumulate(Phi + speed2 / 2)
+    squares = _best_squares(potential, r, Phi, speed2) if fixed is None else np.full((ROWS, COLUMNS), fixed**2)
     return Focus(energies, over(1, r**2 * speed2), squares.ravel())
 
 
-def _best_squares(potential: Potential, radii: np.ndarray, level: np.ndarray, speed2: np.ndarray) -> np.ndarray:
+def _best_squares(potential: Potential, radii: np.ndarray, Phi: np.ndarray, speed2: np.ndarray) -> np.ndarray:
     r, cosines = radii[:, None], np.sqrt(1 - SINES**2)
     R, z = r * cosines, r * SINES
 
@@ -45,10 +46,10 @@ def _best_squares(potential: Potential, radii: np.ndarray, level: np.ndarray, sp
         moved, latitude = r * (1 + outwards), np.arcsin(SINES) + upwards
         return np.array(potential.gradient_at(moved * np.cos(latitude), moved * np.sin(latitude)))
 
-    (outward, upward), per_step = gradient(0, 0), 1 / (2 * STEP * r)
+    (outward, upward), per_step = gradient(0, 0), 1 / (2 * FINITE_DIFFERENCE_STEP * r)
     along, across = (
-        (gradient(STEP, 0) - gradient(-STEP, 0)) * per_step,
-        (gradient(0, STEP) - gradient(0, -STEP)) * per_step,
+        (gradient(FINITE_DIFFERENCE_STEP, 0) - gradient(-FINITE_DIFFERENCE_STEP, 0)) * per_step,
+        (gradient(0, FINITE_DIFFERENCE_STEP) - gradient(0, -FINITE_DIFFERENCE_STEP)) * per_step,
     )
     (RR, Rz), zz = cosines * along - SINES * across, SINES * along[1] + cosines * across[1]
     moment = (z**2 - R**2) * Rz + 3 * z * outward - 3 * R * upward + R * z * (RR - zz)
@@ -58,7 +59,7 @@ def _best_squares(potential: Potential, radii: np.ndarray, level: np.ndarray, sp
     weights[np.diag_indices_from(weights)] /= 2
     by_latitude = np.clip(over((moment * Rz) @ weights.T, (Rz * Rz) @ weights.T), 0, radii[-1] ** 2)
 
-    lift = over(2 * (potential.potential_at(R, z) - level[:, None]), speed2[:, None])
+    lift = over(2 * (potential.potential_at(R, z) - Phi[:, None]), speed2[:, None])
     reach = np.maximum.accumulate(np.abs(SINES**2 + lift), axis=1) ** 0.25
     return np.array([np.interp(np.linspace(0, 1, COLUMNS), *row) for row in zip(reach, by_latitude, strict=True)])
 

@@ -9,11 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import roots_legendre
 
-from hpcgal.actions.spheroidal import OK, UNRESOLVED, ZERO, Model, Orbit, Stop, level_at, root, visit, weighted_p2
-from hpcgal.actions.turning import Extent, with_extent
-from hpcgal.potentials.meridional import Real, f32
+from hpcgal.actions.spheroidal import (
+    OK,
+    UNRESOLVED,
+    LinePoint,
+    SpheroidalOrbit,
+    StaeckelModel,
+    point_on_line,
+    potential_at,
+    root,
+    weighted_p2,
+)
+from hpcgal.actions.turning import TurningPoints, with_extent
+from hpcgal.potentials.meridional import Real
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Staged, look_up, scalar
+from hpcgal.runtime.single import ZERO, f32
 
 
 class Sums(NamedTuple):
@@ -32,33 +43,41 @@ def action_rule(order: int) -> np.ndarray:
 
 
 @scalar
-def _visit_node(node: Real, extent: Extent, orbit: Orbit, is_vertical: bool, model: Model) -> Stop:
+def _node_point(
+    node: Real, extent: TurningPoints, orbit: SpheroidalOrbit, is_vertical: bool, model: StaeckelModel
+) -> LinePoint:
     """`node` runs from 0 to 1, and the `measure` is by it. Nodes even in √s resolve a close pericentre."""
     width = extent.root_outer - extent.root_inner
     y = extent.root_inner + node * width
-    stop = visit(node * extent.top if is_vertical else y * y, orbit, is_vertical, model)
+    point = point_on_line(node * extent.top if is_vertical else y * y, orbit, is_vertical, model)
     stretch = extent.top if is_vertical else f32(2) * y * width
-    return Stop(stop.cell, stop.along_r, stop.along_mu, stop.size2, stop.weight, stop.measure * stretch)
+    return LinePoint(point.cell, point.along_r, point.along_mu, point.size2, point.weight, point.measure * stretch)
 
 
 @scalar
-def _no_sums(orbit: Orbit) -> Sums:
+def _no_sums(orbit: SpheroidalOrbit) -> Sums:
     return Sums(type(orbit.s)(0), type(orbit.s)(0))
 
 
 @scalar
-def _add(sums: Sums, weight: Real, stop: Stop, level: Real, orbit: Orbit, is_vertical: bool) -> Sums:
-    term = weight * stop.measure * root(weighted_p2(stop, level, orbit, is_vertical) / stop.weight)
+def _add(sums: Sums, weight: Real, point: LinePoint, Phi: Real, orbit: SpheroidalOrbit, is_vertical: bool) -> Sums:
+    term = weight * point.measure * root(weighted_p2(point, Phi, orbit, is_vertical) / point.weight)
     return Sums(sums.radial + (ZERO if is_vertical else term), sums.vertical + (term if is_vertical else ZERO))
 
 
 @look_up
-def _write(i: int, sums: Sums, extent: Extent, orbit: Orbit, out: Array, status: Array, model: Model) -> bool:
+def _write(
+    i: int, sums: Sums, extent: TurningPoints, orbit: SpheroidalOrbit, out: Array, status: Array, model: StaeckelModel
+) -> bool:
     is_central = extent.root_inner * extent.root_inner < model.inner
-    is_coarse = is_central & (sums.radial + sums.vertical + abs(orbit.L_z) < model.least_action)
+    is_coarse = is_central & (sums.radial + sums.vertical + abs(orbit.L_z) < model.min_action)
     status[i] = outcome = UNRESOLVED if is_coarse & (extent.status == OK) else extent.status
-    spoilt = ZERO if outcome == OK else f32(math.nan)
-    out[0, i], out[1, i], out[2, i] = sums.radial + spoilt, sums.vertical + spoilt, orbit.L_z + spoilt
+    nan_if_failed = ZERO if outcome == OK else f32(math.nan)
+    out[0, i], out[1, i], out[2, i] = (
+        sums.radial + nan_if_failed,
+        sums.vertical + nan_if_failed,
+        orbit.L_z + nan_if_failed,
+    )
     return True
 
 
@@ -67,9 +86,9 @@ def _integrate(
     i: int,
     each: Callable,
     update: Callable,
-    orbit: Orbit,
-    extent: Extent,
-    model: Model,
+    orbit: SpheroidalOrbit,
+    extent: TurningPoints,
+    model: StaeckelModel,
     rule: Array,
     out: Array,
     status: Array,
@@ -77,14 +96,16 @@ def _integrate(
     sums = each(_no_sums, (orbit,))
     for line in range(2):
         for node in range(rule.shape[2]):
-            stop = each(_visit_node, (rule[line, 0, node], extent, orbit, line == 1, model))
-            sums = update(_add, (sums, rule[line, 1, node], stop, each(level_at, (stop, model)), orbit, line == 1))
+            point = each(_node_point, (rule[line, 0, node], extent, orbit, line == 1, model))
+            sums = update(
+                _add, (sums, rule[line, 1, node], point, each(potential_at, (point, model)), orbit, line == 1)
+            )
     each(_write, (i, sums, extent, orbit, out, status, model))
 
 
 @Staged
 def single_actions(
-    i: int, each: Callable, update: Callable, some: Callable, xv: Array, model: Model, args: tuple
+    i: int, each: Callable, update: Callable, some: Callable, xv: Array, model: StaeckelModel, args: tuple
 ) -> None:
     """In float32, with a star in each column. `args` are the rule, the actions and the statuses."""
     with_extent(i, each, update, some, xv, model, _integrate, args)
@@ -92,7 +113,7 @@ def single_actions(
 
 @Staged
 def double_actions(
-    i: int, each: Callable, update: Callable, some: Callable, xv: Array, model: Model, args: tuple
+    i: int, each: Callable, update: Callable, some: Callable, xv: Array, model: StaeckelModel, args: tuple
 ) -> None:
     """In float64, with a star in each row, as users hold them."""
     rule, out, status = args

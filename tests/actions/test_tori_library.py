@@ -125,7 +125,7 @@ def test_tori_are_fitted_on_one_thread_and_the_callers_threads_are_given_back(mo
         return {pool["num_threads"] for pool in threadpool_info()}
 
     seen = []
-    monkeypatch.setattr("hpcgal.actions.tori.fit.Fitter.run", lambda *_: seen.append(threads()))
+    monkeypatch.setattr("hpcgal.actions.tori.fit.TorusFitter.run", lambda *_: seen.append(threads()))
     with threadpool_limits(2):
         build_tori(Isochrone(2e11, 3), [[30, 10, -1600]])
         assert (seen, threads()) == ([{1}], {2})

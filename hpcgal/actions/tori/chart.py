@@ -16,13 +16,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcgal.potentials.meridional import Real, f32
+from hpcgal.potentials.meridional import Real
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import scalar
+from hpcgal.runtime.single import HALF, ONE, ZERO, f32
 
 type Index = Any  # any integer; unsigned ones are the quickest
 
-ZERO, HALF, ONE, TWO, FOUR = f32(0), f32(0.5), f32(1), f32(2), f32(4)
+TWO, FOUR = f32(2), f32(4)
 TURN = f32(6.28125), f32(0.0019353072), f32(1.02533766e-11)  # adds up to 2π, even in double precision
 NO_ACTION = f32(1e-16)  # stands for zero, at which the map would be singular
 SHAPE, RADIAL, VERTICAL, AZIMUTHAL = range(4)  # the series of a torus
@@ -72,19 +73,22 @@ def series(terms: Array, sizes: Array, k: Index, part: int, x: Real, w: Real) ->
     """A pair of Chebyshev series of torus k: each one's value, and its derivatives by x and by w."""
     zero, one, at = type(x)(0), type(x)(1), np.uint64(0)
     a, a_x, a_w, b, b_x, b_w = zero, zero, zero, zero, zero, zero
-    outer, outer_before, outer_slope, outer_slope_before = one, w, zero, one
+    outer, outer_before, outer_derivative, outer_derivative_before = one, w, zero, one
     for _ in range(sizes[k, 1]):
         c, c_x, d, d_x = zero, zero, zero, zero
-        now, before, slope, slope_before = one, x, zero, one
+        now, before, derivative, derivative_before = one, x, zero, one
         for _ in range(sizes[k, 0]):
             first, second = terms[k, part, at, 0], terms[k, part, at, 1]
-            c, c_x, d, d_x = c + first * now, c_x + first * slope, d + second * now, d_x + second * slope
-            slope, slope_before = TWO * x * slope + (TWO * now - slope_before), slope
+            c, c_x, d, d_x = c + first * now, c_x + first * derivative, d + second * now, d_x + second * derivative
+            derivative, derivative_before = TWO * x * derivative + (TWO * now - derivative_before), derivative
             now, before = TWO * x * now - before, now
             at += np.uint64(1)
-        a, a_x, a_w = a + c * outer, a_x + c_x * outer, a_w + c * outer_slope
-        b, b_x, b_w = b + d * outer, b_x + d_x * outer, b_w + d * outer_slope
-        outer_slope, outer_slope_before = TWO * w * outer_slope + (TWO * outer - outer_slope_before), outer_slope
+        a, a_x, a_w = a + c * outer, a_x + c_x * outer, a_w + c * outer_derivative
+        b, b_x, b_w = b + d * outer, b_x + d_x * outer, b_w + d * outer_derivative
+        outer_derivative, outer_derivative_before = (
+            TWO * w * outer_derivative + (TWO * outer - outer_derivative_before),
+            outer_derivative,
+        )
         outer, outer_before = TWO * w * outer - outer_before, outer
     return a, a_x, a_w, b, b_x, b_w
 

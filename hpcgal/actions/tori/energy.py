@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from hpcgal.actions.tori.chart import HALF, ONE, TWO, ZERO, chart_at, momenta, root, spheroid_at
+from hpcgal.actions.tori.chart import TWO, chart_at, momenta, root, spheroid_at
 from hpcgal.actions.tori.table import look_up
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Map
+from hpcgal.runtime.single import HALF, ONE, ZERO
 
 # The rows of `out`.
 ENERGY, BY_ACTIONS, MOMENTA, RADIUS, HEIGHT, ROWS = 0, slice(1, 4), slice(4, 6), 6, 7, 8
@@ -43,15 +44,15 @@ def find_energy(
     y_dot = (chart.s_x * tau_dot - chart.tau_x * s_dot) / chart.det
     kinetic, R, r = HALF * (p_s * s_dot + p_tau * tau_dot), s * cos, root(s * s + focal2 * sin * sin)
     spin, mu = L_z / (R * R), major * sin / r
-    level, by_log, by_mu = look_up(r, mu, cells)
+    Phi, by_log, by_mu = look_up(r, mu, cells)
 
-    pull = (by_log - mu * by_mu) / (r * r)
-    by_s = s * ((p_s * p_s - TWO * kinetic) * per_size2 + pull + by_mu * sin / (major * r)) - L_z * spin / s
-    by_psi = focal2 * cos * sin * (TWO * kinetic * per_size2 + pull) + by_mu * major * cos / r
+    radial_term = (by_log - mu * by_mu) / (r * r)
+    by_s = s * ((p_s * p_s - TWO * kinetic) * per_size2 + radial_term + by_mu * sin / (major * r)) - L_z * spin / s
+    by_psi = focal2 * cos * sin * (TWO * kinetic * per_size2 + radial_term) + by_mu * major * cos / r
     by_tau = turn * (by_psi + L_z * spin * sin / cos) + p_tau * tau_dot * sin
 
     is_regular = chart.det > ZERO and s > ZERO and cos > ZERO and chart.tau > ZERO
-    out[0, i] = kinetic + HALF * L_z * spin + level if is_regular else type(s)(math.nan)
+    out[0, i] = kinetic + HALF * L_z * spin + Phi if is_regular else type(s)(math.nan)
     out[1, i], out[2, i], out[3, i] = TWO * sin_alpha * x_dot, TWO * cos_beta * y_dot, spin
     out[4, i], out[5, i], out[6, i], out[7, i] = p_s, p_tau, R, major * sin
     for term in range(basis.shape[2]):

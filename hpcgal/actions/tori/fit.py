@@ -1,4 +1,4 @@
-"""The fit of one torus: damped Gauss-Newton steps that level the energy, with more terms as they are needed."""
+"""The fit of one torus: damped Gauss-Newton steps that make its energy constant, with more terms as needed."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ from hpcgal.actions.tori.grids import Grid, checking_grid, fitting_grid, substit
 from hpcgal.actions.tori.guess import guess
 from hpcgal.runtime.devices import CPU
 
-LADDER = (2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40, 48)  # the numbers of terms along either axis
-FIRST = (4, 2)
-LEAST_ACTION = 1e-9  # of J_r + J_z + |L_z|; a smaller one would be lost in the rounding of Φ
-THINNEST = 0.1  # the least J_r/J_z that is fitted, in tolerances
+TERM_COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40, 48)  # the numbers of terms along either axis
+FIRST_TERMS = (4, 2)
+MIN_ACTION = 1e-9  # of J_r + J_z + |L_z|; a smaller one would be lost in the rounding of Φ
+MIN_ACTION_RATIO = 0.1  # the smallest J_r/J_z that is fitted, in tolerances
 MARGIN = 0.05  # of the orbit's extent, for its bulges between the checked points
-LOPSIDED = 0.03  # the ratio of actions below which the weaker oscillation is given extra weight
-CLEAR = 0.3  # the least |L_z|/(J_r + J_z) at which the first guess is trusted
-USELESS = 0.1  # an error at which a fit is no longer worth reporting
-MOST_STEPS = 30
-FIRST_DAMPING, LEAST_DAMPING = 1e-3, 1e-7
-ANGLE_DAMPINGS = (1e-7, 1e-4, 1e-2)  # near a resonance, the angles fold unless they are held back
+WEAK_ACTION_RATIO = 0.03  # the ratio of actions below which the weaker oscillation is given extra weight
+CLEAR_OF_AXIS = 0.3  # the smallest |L_z|/(J_r + J_z) at which the first guess is trusted
+MAX_ERROR = 0.1  # an error at which a fit is no longer worth reporting
+MAX_STEPS = 30
+FIRST_DAMPING, MIN_DAMPING = 1e-3, 1e-7
+ANGLE_DAMPINGS = (1e-7, 1e-4, 1e-2)  # near a resonance, the angles fold unless they are damped
 NO_BASIS, NO_COLUMNS = np.empty((0, 3, 0)), np.empty((0, 0))
 
 
-class Fit(NamedTuple):
+class TorusFit(NamedTuple):
     terms: np.ndarray  # shape (4, vertical, radial, 2)
     focal2: float
     energy: float
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
     bounds: tuple[float, float, float]
 
 
-class Trial(NamedTuple):
+class TrialShape(NamedTuple):
     """A shape, with its energies and their linear model on its fitting grid."""
 
     shape: np.ndarray  # (vertical, radial, 2)
@@ -48,20 +48,20 @@ class Trial(NamedTuple):
     misfit: float  # the weighted mean square of H − its mean
 
 
-class Fitter:
+class TorusFitter:
     def __init__(self, cells: np.ndarray, actions: np.ndarray, tolerance: float) -> None:
         self.cells, self.actions, self.tolerance = cells, actions, tolerance
         self.given = np.append(actions, 0.0)
-        self.given[:2] = np.maximum(actions[:2], LEAST_ACTION * np.abs(actions).sum())
-        self.given[0] = max(self.given[0], THINNEST * tolerance * actions[1])
-        self.gain = LOPSIDED * float(self.given[:2].max() / self.given[:2].min())
+        self.given[:2] = np.maximum(actions[:2], MIN_ACTION * np.abs(actions).sum())
+        self.given[0] = max(self.given[0], MIN_ACTION_RATIO * tolerance * actions[1])
+        self.gain = WEAK_ACTION_RATIO * float(self.given[:2].max() / self.given[:2].min())
         self.has_top = False
         self.damping, self.energies = FIRST_DAMPING, (math.nan, math.nan)  # J_r Ω_r and J_z Ω_z, roughly
 
-    def run(self, most_terms: int) -> Fit | None:
+    def run(self, most_terms: int) -> TorusFit | None:
         """The first torus that meets the tolerance, or else the best that is regular."""
         guessed, fits = self.guessed_shape(), []
-        if abs(self.given[2]) < CLEAR * self.given[:2].sum():
+        if abs(self.given[2]) < CLEAR_OF_AXIS * self.given[:2].sum():
             self.has_top = True
             fits.append(self.fit_from(self.approached_shape(), most_terms))
             self.has_top, self.damping = False, FIRST_DAMPING
@@ -69,8 +69,8 @@ class Fitter:
             fits.append(self.fit_from(guessed, most_terms))
         return _best(fits)
 
-    def fit_from(self, first: np.ndarray, most_terms: int) -> Fit | None:
-        trial, stalls, least, stages = self.linearise(first), 0, math.inf, []
+    def fit_from(self, first: np.ndarray, most_terms: int) -> TorusFit | None:
+        trial, stalls, smallest, stages = self.linearise(first), 0, math.inf, []
         while trial is not None:
             trial = self.descend(trial)
             grid = checking_grid(*trial.shape.shape[1::-1])
@@ -81,18 +81,18 @@ class Fitter:
                 stages.append((trial, grid, points, weak_error))
                 if left < 1.1 * self.tolerance and (fit := self.finish(*stages[-1])) and fit.error <= self.tolerance:
                     return fit
-                stalls, least = 0 if left < 0.8 * least else stalls + 1, min(least, left)
+                stalls, smallest = 0 if left < 0.8 * smallest else stalls + 1, min(smallest, left)
             shape = self.grown(trial.shape, power, most_terms) if stalls < 2 else None
             trial = None if shape is None else self.unfolded(shape, first)
         return _best([self.finish(*stage) for stage in stages])
 
-    def unfolded(self, shape: np.ndarray, first: np.ndarray) -> Trial | None:
+    def unfolded(self, shape: np.ndarray, first: np.ndarray) -> TrialShape | None:
         """If the shape folds on its new grid, it is drawn back towards the first guess."""
         for retreat in (0.03, 0.1, 0.3, 1, 1):
             if trial := self.linearise(shape):
                 break
             shape = (1 - retreat) * shape
-            shape[: FIRST[1], : FIRST[0]] += retreat * first
+            shape[: FIRST_TERMS[1], : FIRST_TERMS[0]] += retreat * first
             self.damping = FIRST_DAMPING
         return trial
 
@@ -114,7 +114,9 @@ class Fitter:
     def approached_shape(self) -> np.ndarray:
         """From an orbit that keeps clear of the axis, which is tilted by steps."""
         _, J_z, L_z, focal2 = self.given
-        for step, momentum in enumerate(np.geomspace(CLEAR * self.given[:2].sum(), abs(L_z), 5, endpoint=False)):
+        for step, momentum in enumerate(
+            np.geomspace(CLEAR_OF_AXIS * self.given[:2].sum(), abs(L_z), 5, endpoint=False)
+        ):
             self.given[1:3] = max(J_z + abs(L_z) - momentum, J_z / 2), momentum
             if step == 0:
                 shape, self.given[3] = self.guessed_shape(), focal2
@@ -126,7 +128,7 @@ class Fitter:
         found = np.empty((1, 5))
         guess(CPU, 1, self.given[None, :3], self.cells, found)
         self.given[3], inner, middle, outer, top = found[0].tolist()
-        shape, bend = np.zeros((FIRST[1], FIRST[0], 2)), (inner + outer) / 4 - middle / 2
+        shape, bend = np.zeros((FIRST_TERMS[1], FIRST_TERMS[0], 2)), (inner + outer) / 4 - middle / 2
         shape[0, :3, 0], shape[0, 0, 1] = (middle + bend, (outer - inner) / 2, bend), top
         return shape
 
@@ -135,7 +137,7 @@ class Fitter:
         find_energy(CPU, grid.count, grid.nodes, basis, terms, grid.sizes, self.given, self.cells, points, system)
         return points
 
-    def linearise(self, shape: np.ndarray, to_beat: float = math.inf) -> Trial | None:
+    def linearise(self, shape: np.ndarray, to_beat: float = math.inf) -> TrialShape | None:
         grid = fitting_grid(shape.shape[1], len(shape), self.has_top)
         system = np.empty((grid.count, shape.size + 5))
         points = self.evaluate(shape, grid, grid.basis, system)
@@ -146,7 +148,7 @@ class Fitter:
             return None
         system[:, -5], system[:, -4], system[:, -3:] = -1, residual, points[BY_ACTIONS].T
         columns = self.weigh(system, grid)
-        return Trial(shape, points, system, columns.T @ columns, misfit)
+        return TrialShape(shape, points, system, columns.T @ columns, misfit)
 
     def weigh(self, values: np.ndarray, grid: Grid) -> np.ndarray:
         """Raise the harmonics that belong to a weak oscillation, or the fit would bend it to help the strong one."""
@@ -160,7 +162,7 @@ class Fitter:
         gains[:2] = 1, math.sqrt(self.gain)
         return ((waves.T * gains) @ (waves @ (table - table[:, :1])) + table[:, :1]).reshape(values.shape)
 
-    def solve(self, trial: Trial, damping: float, columns: int | slice) -> np.ndarray:
+    def solve(self, trial: TrialShape, damping: float, columns: int | slice) -> np.ndarray:
         """The change in the terms, and last in the energy, that best cancels those columns."""
         count = trial.shape.size + 1
         normal = trial.products[:count, :count].copy()
@@ -168,8 +170,8 @@ class Fitter:
         _, solution, failed = dposv(normal.T, trial.products[:count, columns], lower=True, overwrite_a=True)
         return solution * (math.nan if failed else -1)
 
-    def descend(self, trial: Trial) -> Trial:
-        for count in range(MOST_STEPS):
+    def descend(self, trial: TrialShape) -> TrialShape:
+        for count in range(MAX_STEPS):
             self.energies = (self.given[:2] * trial.points[1:3].sum(axis=1) / len(trial.system)).tolist()
             step = self.solve(trial, self.damping, -4)
             gain = -float(step @ trial.products[-4, :-4]) / len(trial.system)
@@ -183,7 +185,7 @@ class Fitter:
                     break
                 continue
             trial, is_stuck = better, better.misfit > 0.9 * trial.misfit and is_slight
-            self.damping = max(self.damping / 10, LEAST_DAMPING)
+            self.damping = max(self.damping / 10, MIN_DAMPING)
             if is_stuck and self.damping < 0.1:
                 break
         self.damping = min(self.damping, FIRST_DAMPING)
@@ -199,18 +201,21 @@ class Fitter:
         wanted = [power.shape[1] - spare_radial, (len(power) - spare_vertical + 1) // 2]
         if math.isnan(allowed) or (wanted[0] <= radial and wanted[1] <= vertical):
             wanted = [radial + 1, vertical + 1]
-        now = LADDER.index(radial), LADDER.index(vertical)
-        rungs = [min(max(bisect_left(LADDER, size), at), len(LADDER) - 1) for size, at in zip(wanted, now, strict=True)]
-        while LADDER[rungs[0]] * LADDER[rungs[1]] > most_terms:
-            rungs[rungs[1] - now[1] > rungs[0] - now[0]] -= 1
-        if tuple(rungs) == now:
+        now = TERM_COUNTS.index(radial), TERM_COUNTS.index(vertical)
+        indices = [
+            min(max(bisect_left(TERM_COUNTS, size), at), len(TERM_COUNTS) - 1)
+            for size, at in zip(wanted, now, strict=True)
+        ]
+        while TERM_COUNTS[indices[0]] * TERM_COUNTS[indices[1]] > most_terms:
+            indices[indices[1] - now[1] > indices[0] - now[0]] -= 1
+        if tuple(indices) == now:
             return None
-        larger = np.zeros((LADDER[rungs[1]], LADDER[rungs[0]], 2))
+        larger = np.zeros((TERM_COUNTS[indices[1]], TERM_COUNTS[indices[0]], 2))
         larger[:vertical, :radial] = shape
         return larger
 
-    def finish(self, trial: Trial, fine: Grid, points: np.ndarray, weak_error: float) -> Fit | None:
-        """Add the angles, θ = ∂W/∂J, from the way in which the shape changes with the actions."""
+    def finish(self, trial: TrialShape, fine: Grid, points: np.ndarray, weak_error: float) -> TorusFit | None:
+        """Add the angles, θ = ∂W/∂J, from the change of the shape with the actions."""
         grid = fitting_grid(trial.shape.shape[1], len(trial.shape), self.has_top)
         value, (p_s, p_tau), (left, right) = grid.basis[:, 0], trial.points[MOMENTA], grid.angle_projection
         if self.gain > 1:  # the angles need no weights, being all of one size
@@ -220,13 +225,13 @@ class Fitter:
             periodic = -(value[:, ::2] @ changes[:-1:2]).T * p_s - (value[:, 1::2] @ changes[1:-1:2]).T * p_tau
             periodic[:2] += grid.nodes[::2] * grid.nodes[1::2]
             angles = left @ periodic.reshape(3, 1, *grid.shape) @ right
-            fine_weights = _time_spent(angles, fine)
+            fine_weights = _angle_density(angles, fine)
             if fine_weights.min() > 0:
                 break
         else:
             return None
 
-        weights = _time_spent(angles, grid)
+        weights = _angle_density(angles, grid)
         rates = trial.system[:, :-5] @ changes[:-1] + trial.system[:, -3:]  # dθ/dt at each point
         frequencies, energy = weights @ rates, float(fine_weights @ points[ENERGY])
         unevenness = float((weights @ (rates / frequencies - 1) ** 2).max())
@@ -239,16 +244,16 @@ class Fitter:
         terms = np.concatenate([trial.shape[None], angles.transpose(0, 2, 3, 1)])
         if excess > 0:
             _narrow(terms, *np.sqrt(np.maximum(self.actions[:2], float(NO_ACTION)) / self.given[:2]))
-        if self.given[0] == THINNEST * self.tolerance * self.actions[1]:
+        if self.given[0] == MIN_ACTION_RATIO * self.tolerance * self.actions[1]:
             scatter += (self.given[0] - self.actions[0]) * frequencies[0]
         inner, outer, height = points[RADIUS].min(), points[RADIUS].max(), points[HEIGHT].max()
         bounds = max(inner - MARGIN * (outer - inner), 0), outer + MARGIN * (outer - inner), (1 + MARGIN) * height
         error = max(scatter / scale, weak_error, unevenness)
-        return Fit(terms, self.given[3], energy - excess, frequencies, error, bounds)
+        return TorusFit(terms, self.given[3], energy - excess, frequencies, error, bounds)
 
 
-def _best(fits: list[Fit | None]) -> Fit | None:
-    return min((fit for fit in fits if fit and fit.error < USELESS), key=lambda fit: fit.error, default=None)
+def _best(fits: list[TorusFit | None]) -> TorusFit | None:
+    return min((fit for fit in fits if fit and fit.error < MAX_ERROR), key=lambda fit: fit.error, default=None)
 
 
 def _narrow(terms: np.ndarray, radial: float, vertical: float) -> None:
@@ -262,7 +267,7 @@ def _narrow(terms: np.ndarray, radial: float, vertical: float) -> None:
     terms[0] = np.tensordot(in_w, terms[0], 1) * (1, vertical)
 
 
-def _time_spent(angles: np.ndarray, grid: Grid) -> np.ndarray:
+def _angle_density(angles: np.ndarray, grid: Grid) -> np.ndarray:
     """∂(θ_r, θ_z)/∂(α, β) at each point, over the number of points."""
     left, right = grid.angle_basis
     (r_alpha, r_beta), (z_alpha, z_beta) = (left[1:] @ angles[:2, None] @ right[1:]).sum(axis=2)

@@ -35,7 +35,7 @@ class Grid:
 
     @cached_property
     def angle_basis(self) -> tuple[np.ndarray, np.ndarray]:
-        """Two of shape (3, 2, ...): the factors in β and α of an angle's terms, and of their slopes by α and β."""
+        """Two of shape (3, 2, ...): the factors in β and α of an angle's terms, and of their derivatives by α and β."""
         sin, cos = np.sin(self.alpha)[:, None], np.cos(self.alpha)[:, None]
         sin2, cos2 = np.sin(2 * self.beta)[:, None], np.cos(2 * self.beta)[:, None]
         in_alpha, in_beta = np.array([sin * self.in_x, self.in_x]), np.array([self.in_w, sin2 * self.in_w])

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 
-from hpcgal.actions.tori.chart import HALF, ONE, TWO, ZERO, cos_and_sin, root
+from hpcgal.actions.tori.chart import TWO, cos_and_sin, root
 from hpcgal.actions.tori.table import look_up
-from hpcgal.potentials.meridional import Real, f32
+from hpcgal.potentials.meridional import Real
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Map, scalar
+from hpcgal.runtime.single import HALF, ONE, ZERO, f32
 
-MOST_STEPS, CLOSE = 60, f32(3e-3)
+MAX_STEPS, CONVERGED = 60, f32(3e-3)
 NODES = 4
 PI = f32(math.pi)
 
 
 @scalar
-def _level(s: Real, sin: Real, focal2: Real, cells: Array) -> Real:
+def _potential(s: Real, sin: Real, focal2: Real, cells: Array) -> Real:
     r = root(s * s + focal2 * sin * sin)
     return look_up(r, root(s * s + focal2) * sin / r, cells)[0]
 
@@ -31,20 +32,20 @@ def _planar_orbit(J_r: Real, L: Real, cells: Array) -> tuple:
     """The mean and half the difference of the logarithms of the apsides, and the energy."""
     real, zero = type(L), type(L)(0)
     middle, half, energy = zero, min(root(J_r / L), real(1)), zero
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         inner, outer = real(math.exp(middle - half)), real(math.exp(middle + half))
-        low, high = _level(inner, zero, zero, cells), _level(outer, zero, zero, cells)
+        low, high = _potential(inner, zero, zero, cells), _potential(outer, zero, zero, cells)
         L2 = TWO * (high - low) / (ONE / (inner * inner) - ONE / (outer * outer))
         energy, action = high + HALF * L2 / (outer * outer), zero
         for node in range(NODES):
             x = cos_and_sin(PI * real(node + 1) / real(NODES + 1))[0]
             r = real(math.exp(middle + half * x))
-            p2 = TWO * r * r * (energy - _level(r, zero, zero, cells)) - L2
+            p2 = TWO * r * r * (energy - _potential(r, zero, zero, cells)) - L2
             action += half * root(p2 * (ONE - x * x)) / real(NODES + 1)
         outward, wider = _log_ratio(L, root(L2)), _log_ratio(J_r / L, action / root(L2))
         middle += f32(0.7) * outward
         half *= real(math.exp(wider / (TWO + TWO * half)))
-        if abs(outward) / half + abs(wider) < CLOSE:
+        if abs(outward) / half + abs(wider) < CONVERGED:
             break
     return middle, half, energy
 
@@ -52,7 +53,7 @@ def _planar_orbit(J_r: Real, L: Real, cells: Array) -> tuple:
 @scalar
 def _vertical_well(sin: Real, s: Real, L_z: Real, energy: Real, focal2: Real, cells: Array) -> Real:
     cos2 = ONE - sin * sin
-    return TWO * (s * s + focal2 * cos2) * (_level(s, sin, focal2, cells) - energy) + L_z * L_z / cos2
+    return TWO * (s * s + focal2 * cos2) * (_potential(s, sin, focal2, cells) - energy) + L_z * L_z / cos2
 
 
 @scalar
@@ -60,7 +61,7 @@ def _latitude(J_z: Real, L_z: Real, s: Real, energy: Real, focal2: Real, cells: 
     """The largest ψ."""
     real = type(s)
     tan = root(J_z / abs(L_z))
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         top, action = real(math.atan(tan)), real(0)
         rim = _vertical_well(cos_and_sin(top)[1], s, L_z, energy, focal2, cells)
         for node in range(NODES):
@@ -69,14 +70,14 @@ def _latitude(J_z: Real, L_z: Real, s: Real, energy: Real, focal2: Real, cells: 
             action += TWO * top * root(p2 * (ONE - y * y)) / real(2 * NODES + 1)
         higher = _log_ratio(J_z, action)
         tan *= real(math.exp(f32(0.6) * higher))
-        if abs(higher) < CLOSE:
+        if abs(higher) < CONVERGED:
             break
     return real(math.atan(tan))
 
 
 @scalar
 def _lift(s: Real, sin: Real, focal2: Real, cells: Array) -> Real:
-    low, high = _level(s, type(s)(0), focal2, cells), _level(s, sin, focal2, cells)
+    low, high = _potential(s, type(s)(0), focal2, cells), _potential(s, sin, focal2, cells)
     return (s * s + focal2) * (high - low) - focal2 * sin * sin * high
 
 

@@ -13,9 +13,7 @@ import numpy as np
 
 from hpcgal.actions.tori.chart import (
     AZIMUTHAL,
-    HALF,
     NO_ACTION,
-    ONE,
     RADIAL,
     TWO,
     VERTICAL,
@@ -28,16 +26,17 @@ from hpcgal.actions.tori.chart import (
     spheroidal_place,
     velocity,
 )
-from hpcgal.potentials.meridional import Real, f32
+from hpcgal.potentials.meridional import Real
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import Map, scalar
+from hpcgal.runtime.single import HALF, ONE, f32
 
 if TYPE_CHECKING:
     from hpcgal.actions.tori.library import Tori
 
 NAN, PER_VOLUME = f32(math.nan), f32((2 * math.pi) ** -3)
-MOST_STEPS = 60
-LAST_STEP = f32(3e-4)  # Newton's method is left with about its square
+MAX_STEPS = 60
+STEP_TOLERANCE = f32(3e-4)  # Newton's method is left with about its square
 
 
 class Phase(NamedTuple):
@@ -74,7 +73,7 @@ def _angle_series(tori: Tori, k: Index, part: int, x: Real, y: Real) -> tuple:
 
 
 @scalar
-def _lead(values: tuple, at: Phase) -> tuple:
+def _periodic_part(values: tuple, at: Phase) -> tuple:
     """f, and its derivatives by α and β."""
     a, a_x, a_w, b, b_x, b_w = values
     sin, sin2, cos2 = at.sin_alpha, TWO * at.y * at.cos_beta, ONE - TWO * at.y * at.y
@@ -91,27 +90,27 @@ def _phase(alpha: Real, beta: Real) -> Phase:
 @scalar
 def angle_jacobian(tori: Tori, k: Index, at: Phase) -> tuple:
     """f_r, f_z, and the rows of ∂(θ_r, θ_z)/∂(α, β)."""
-    f_r, r_alpha, r_beta = _lead(_angle_series(tori, k, RADIAL, at.x, at.y), at)
-    f_z, z_alpha, z_beta = _lead(_angle_series(tori, k, VERTICAL, at.x, at.y), at)
+    f_r, r_alpha, r_beta = _periodic_part(_angle_series(tori, k, RADIAL, at.x, at.y), at)
+    f_z, z_alpha, z_beta = _periodic_part(_angle_series(tori, k, VERTICAL, at.x, at.y), at)
     return f_r, f_z, ONE + r_alpha, r_beta, z_alpha, ONE + z_beta
 
 
 @scalar
 def _phase_at_angles(tori: Tori, k: Index, theta_r: Real, theta_z: Real) -> Phase:
     real = type(theta_r)
-    alpha, beta, step_alpha, step_beta, least = theta_r, theta_z, real(0), real(0), real(math.inf)
-    for _ in range(MOST_STEPS):
+    alpha, beta, step_alpha, step_beta, smallest = theta_r, theta_z, real(0), real(0), real(math.inf)
+    for _ in range(MAX_STEPS):
         f_r, f_z, r_alpha, r_beta, z_alpha, z_beta = angle_jacobian(tori, k, _phase(alpha, beta))
         miss_r, miss_z = theta_r - alpha - f_r, theta_z - beta - f_z
-        if miss_r * miss_r + miss_z * miss_z > least:  # overshot, so go half of the way back
+        if miss_r * miss_r + miss_z * miss_z > smallest:  # overshot, so go half of the way back
             step_alpha, step_beta = HALF * step_alpha, HALF * step_beta
             alpha, beta = alpha - step_alpha, beta - step_beta
             continue
-        least, per_det = miss_r * miss_r + miss_z * miss_z, ONE / (r_alpha * z_beta - r_beta * z_alpha)
+        smallest, per_det = miss_r * miss_r + miss_z * miss_z, ONE / (r_alpha * z_beta - r_beta * z_alpha)
         step_alpha = (z_beta * miss_r - r_beta * miss_z) * per_det
         step_beta = (r_alpha * miss_z - z_alpha * miss_r) * per_det
         alpha, beta = alpha + step_alpha, beta + step_beta
-        if not abs(step_alpha) + abs(step_beta) > LAST_STEP:
+        if not abs(step_alpha) + abs(step_beta) > STEP_TOLERANCE:
             return _phase(alpha, beta)
     return _phase(real(NAN), real(NAN))
 
@@ -124,7 +123,7 @@ def point_at(tori: Tori, k: Index, theta_r: Real, theta_z: Real, theta_phi: Real
     chart = chart_at(tori.terms, tori.sizes, k, at.x, at.y)
     place, (p_x, p_y) = spheroid_at(chart.s, chart.tau, tori.focal2[k]), _peak_momenta(tori, k)
     v_R, v_z = velocity(chart, place, p_x * at.sin_alpha, p_y * at.cos_beta)
-    R, phi = place.s * place.cos, theta_phi - _lead(_angle_series(tori, k, AZIMUTHAL, at.x, at.y), at)[0]
+    R, phi = place.s * place.cos, theta_phi - _periodic_part(_angle_series(tori, k, AZIMUTHAL, at.x, at.y), at)[0]
     (cos, sin), v_phi = cos_and_sin(phi), tori.actions[k, 2] / R
     return R * cos, R * sin, place.major * place.sin, v_R * cos - v_phi * sin, v_R * sin + v_phi * cos, v_z
 
@@ -143,13 +142,13 @@ def locate(tori: Tori, k: Index, R: Real, z: Real, x: Real, y: Real) -> tuple:
     real = type(R)
     s, tau = spheroidal_place(R, z, tori.focal2[k])
     from_x, from_y, stride = clipped(x), clipped(y), real(1)
-    for count in range(MOST_STEPS if tori.status[k] == 0 else 0):
+    for count in range(MAX_STEPS if tori.status[k] == 0 else 0):
         chart = chart_at(tori.terms, tori.sizes, k, from_x, from_y)
         miss_s, miss_tau = (s - chart.s) / chart.det, (tau - chart.tau) / chart.det
         x = from_x + chart.tau_y * miss_s - chart.s_y * miss_tau
         y = from_y + chart.s_x * miss_tau - chart.tau_x * miss_s
         step_x, step_y = clipped(x) - from_x, clipped(y) - from_y
-        if not abs(step_x) + abs(step_y) > LAST_STEP + f32(2.5e-7) * abs(s / chart.s_x):  # the rounding of s
+        if not abs(step_x) + abs(step_y) > STEP_TOLERANCE + f32(2.5e-7) * abs(s / chart.s_x):  # the rounding of s
             return x, y
         stride = real(0.25) if count > 20 else (real(0.5) if count > 6 else stride)  # breaks cycles
         from_x, from_y = from_x + stride * step_x, from_y + stride * step_y
@@ -158,9 +157,9 @@ def locate(tori: Tori, k: Index, R: Real, z: Real, x: Real, y: Real) -> tuple:
 
 
 @scalar
-def _time_spent(radial: tuple, vertical: tuple, at: Phase) -> Real:
-    _, r_alpha, r_beta = _lead(radial, at)
-    _, z_alpha, z_beta = _lead(vertical, at)
+def _angle_density(radial: tuple, vertical: tuple, at: Phase) -> Real:
+    _, r_alpha, r_beta = _periodic_part(radial, at)
+    _, z_alpha, z_beta = _periodic_part(vertical, at)
     return (ONE + r_alpha) * (ONE + z_beta) - r_beta * z_alpha
 
 
@@ -188,8 +187,8 @@ def branches_at(tori: Tori, k: Index, x: Real, y: Real) -> Branches:
         place.s * place.cos,
     )
     scale = PER_VOLUME * place.major / (R * place.size2 * (ONE + place.cos) * chart.det)
-    like = scale * _time_spent(radial, vertical, Phase(x, sin_alpha, y, cos_beta))
-    unlike = scale * _time_spent(radial, vertical, Phase(x, sin_alpha, y, -cos_beta))
+    like = scale * _angle_density(radial, vertical, Phase(x, sin_alpha, y, cos_beta))
+    unlike = scale * _angle_density(radial, vertical, Phase(x, sin_alpha, y, -cos_beta))
     return Branches(radial_R, radial_z, vertical_R, vertical_z, tori.actions[k, 2] / R, like, unlike)
 
 

@@ -14,10 +14,10 @@ from hpcgal.potentials.base import Potential, over
 from hpcgal.quantities import has_unit, like
 from hpcgal.runtime.devices import CPU
 
-MOST_TORI = 8  # for each star
-MOST_TERMS, BATCH = 150, 500
-AIM, LEAST_AIM = 0.1, 0.002  # tolerances
-CLOSE = 0.02  # of each action: the offset from a torus at which a last, first-order step is enough
+MAX_TORI = 8  # for each star
+MAX_TERMS, BATCH = 150, 500
+AIM, MIN_AIM = 0.1, 0.002  # the errors to which tori are fitted, as fractions of the tolerance
+CONVERGED = 0.02  # of each action: the offset from a torus at which a last, first-order step is enough
 
 
 class Refined(NamedTuple):
@@ -29,15 +29,41 @@ class Refined(NamedTuple):
 
 
 class RefinedActions:
-    """Called like `StaeckelActions`. A star that no torus within `tolerance` passes through has NaN."""
+    """Actions from the torus that passes through each star: slower than `StaeckelActions`, and more accurate.
+
+    It is called in the same way. A star that no torus within `tolerance` passes through has NaN.
+
+    Parameters
+    ----------
+    potential : Potential
+        Axisymmetric.
+    tolerance : float
+        The largest `error` of a torus that counts; see `Torus`.
+    sun : Sun, dict or Galactocentric frame, optional
+        From where stars on the sky are seen.
+
+    References
+    ----------
+    McMillan & Binney (2013, MNRAS 433, 1411), section 6.
+
+    Examples
+    --------
+    In a spherical potential, J_z + |L_z| is the total angular momentum, here 8 × 250.
+
+    >>> finder = RefinedActions(hpcgal.potentials.Isochrone(2e11, 3))
+    >>> finder([-8, 0, 0, 30, 240, 70])[1:].round()
+    array([   80., -1920.])
+    """
 
     def __init__(self, potential: Potential, tolerance: float = TOLERANCE, *, sun: GivenSun = None) -> None:
         self.potential, self.tolerance, self._estimate = potential, tolerance, StaeckelActions(potential, sun=sun)
 
     def __call__(self, xv: Any, v: Any = None) -> Any:
+        """J_r, J_z and L_z, in kpc km/s. See `StaeckelActions` for the forms that stars may take."""
         return self.find(xv, v).actions
 
     def find(self, xv: Any, v: Any = None) -> Refined:
+        """As a call, but gives `actions`, each star's `TorusStatus` as `status`, and its torus's `error`."""
         estimate = self._estimate(points := self._estimate.phase_space(xv, v))
         x, y, z, v_x, v_y, v_z = points.reshape(-1, 6).T
         with np.errstate(all="ignore"):
@@ -53,17 +79,17 @@ class RefinedActions:
 
     def _refine(self, stars: np.ndarray, actions: np.ndarray, status: np.ndarray, error: np.ndarray) -> None:
         left = np.flatnonzero(np.isfinite(actions).all(axis=1))
-        for _ in range(MOST_TORI):
+        for _ in range(MAX_TORI):
             # The energy's scatter is an error in either action, which weighs most on the smaller.
             pairs = actions[left, :2]
-            aims = np.maximum(AIM * over(pairs.min(axis=1), pairs.sum(axis=1)), LEAST_AIM)
-            tori = fit_all(self.potential, actions[left], self.tolerance, MOST_TERMS, np.float64, aims)
+            aims = np.maximum(AIM * over(pairs.min(axis=1), pairs.sum(axis=1)), MIN_AIM)
+            tori = fit_all(self.potential, actions[left], self.tolerance, MAX_TERMS, np.float64, aims)
             offsets = np.empty((2, len(left)))
             # An inexact torus still points the way, perhaps out of a resonance.
             find_offsets(CPU, len(left), tori.accepting(np.inf), np.ascontiguousarray(stars[:, left]), offsets)
             before, rates = tori.actions[:, :2], tori.frequencies[:, :2]
             actions[left, :2], error[left] = np.maximum(before + offsets.T, before / 4), tori.error
             noise = np.maximum(tori.error * (before * rates).sum(axis=1), 1e-12 * np.abs(tori.energy))
-            is_close = (np.abs(offsets.T) <= CLOSE * before + noise[:, None] / rates).all(axis=1)
+            is_close = (np.abs(offsets.T) <= CONVERGED * before + noise[:, None] / rates).all(axis=1)
             status[left[is_close]] = tori.status[is_close]
             left = left[~is_close & np.isfinite(offsets).all(axis=0)]

@@ -1,6 +1,6 @@
 """The potential as the fit reads it: a quintic spline in ln r and asinh(μ/μ₀), with μ = |z|/r.
 
-A cold torus's energy must be level to 1e-9 of Φ or better, which is far beyond the cubic table of the action finder.
+A cold torus's energy must be constant to 1e-9 of Φ or better, which is far beyond the cubic table of the action finder.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ from scipy.interpolate import BSpline, make_interp_spline
 
 from hpcgal.errors import InputError
 from hpcgal.potentials.base import Potential
-from hpcgal.potentials.meridional import Real, f32
+from hpcgal.potentials.meridional import Real
 from hpcgal.runtime.devices import Array
 from hpcgal.runtime.kernels import scalar
+from hpcgal.runtime.single import ONE, f32
 
 # Exact in single precision, so that kernels of either precision share them. Radii run from 1e-4 to 6e4 kpc.
 LOG_INNER, ROWS_PER_LOG, ROWS = f32(-9), f32(16), 320
 MU_STRETCH, COLUMNS_PER_ASINH, COLUMNS = f32(64), f32(12), 58
-ONE = f32(1)
 
 
 def tabulate(potential: Potential) -> np.ndarray:
@@ -33,9 +33,9 @@ def tabulate(potential: Potential) -> np.ndarray:
         where = r[~np.isfinite(values).all(axis=1), 0]
         raise InputError(f"the potential is not finite at r = {where[0]:.3g} to {where[-1]:.3g} kpc")
     knots = np.r_[[0] * 6, columns[2:-3], [columns[-1]] * 6]
-    level = [(1, np.zeros(len(r)))], None
+    flat_at_plane = [(1, np.zeros(len(r)))], None
     # Small vertical differences keep their digits when the plane's value is held apart.
-    cells = _powers(make_interp_spline(columns, (values - values[:, :1]).T, 5, knots, level), columns)
+    cells = _powers(make_interp_spline(columns, (values - values[:, :1]).T, 5, knots, flat_at_plane), columns)
     cells[0] += values[:, 0]
     cells = _powers(make_interp_spline(rows, cells.transpose(2, 1, 0), 5), rows)
     return np.ascontiguousarray(cells.transpose(1, 2, 0, 3))
@@ -61,9 +61,9 @@ def look_up(r: Real, mu: Real, cells: Array) -> tuple:
     column, u = _cell(real(math.log(stretched + cosh)) * COLUMNS_PER_ASINH, COLUMNS)
     value, by_t, by_u = real(0), real(0), real(0)
     for down in range(6):
-        inner, slope = real(0), real(0)
+        inner, derivative = real(0), real(0)
         for across in range(6):
-            inner, slope = inner * u + cells[row, column, 5 - down, 5 - across], slope * u + inner
-        value, by_t, by_u = value * t + inner, by_t * t + value, by_u * t + slope
+            inner, derivative = inner * u + cells[row, column, 5 - down, 5 - across], derivative * u + inner
+        value, by_t, by_u = value * t + inner, by_t * t + value, by_u * t + derivative
     by_mu = by_u * COLUMNS_PER_ASINH * MU_STRETCH / cosh
     return value if f32(0) <= t <= ONE else real(math.nan), by_t * ROWS_PER_LOG, by_mu if mu > f32(0) else -by_mu
