@@ -7,11 +7,11 @@ import numpy as np
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
-CLOSE = 0.03  # to the peak, in standard errors
-ROUNDING = 0.05  # the most that a step may lose
-MOST_STEPS, RENEWAL = 150, 25
-LONGEST = 1.0  # step in any coordinate
-WIDEST = 3.0  # the largest standard error that steps are scaled by
+TOLERANCE = 0.03  # the distance from the peak at which to stop, in standard errors
+MAX_LOSS = 0.05  # by how much a step may lower the objective, which has rounding errors
+MAX_STEPS, RESTART_EVERY = 150, 25
+MAX_STEP_SIZE = 1.0  # in any coordinate
+MAX_ERROR = 3.0  # the largest standard error, so that flat directions give finite steps
 
 
 class Peak(NamedTuple):
@@ -22,32 +22,32 @@ class Peak(NamedTuple):
 
 def error_axes(curvature: np.ndarray) -> np.ndarray:
     """Columns that are one standard error long, along the axes of the error ellipsoid."""
-    strengths, directions = np.linalg.eigh(curvature)
-    return directions / np.sqrt(np.maximum(strengths, WIDEST**-2))
+    eigenvalues, eigenvectors = np.linalg.eigh(curvature)
+    return eigenvectors / np.sqrt(np.maximum(eigenvalues, MAX_ERROR**-2))
 
 
 def maximise(objective: Objective, information: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> Peak:
     """BFGS from the rough curvature `information(x)`, so that a good start needs few steps.
 
-    SciPy's line searches stall on the rounding of a large sum in float32; here the gradient alone ends the climb.
+    SciPy's line searches stall on the rounding of a large sum in float32; here the gradient alone decides when to stop.
     """
     x, (value, gradient) = start, objective(start)
-    for count in range(MOST_STEPS):
-        if count % RENEWAL == 0:
+    for count in range(MAX_STEPS):
+        if count % RESTART_EVERY == 0:
             axes = error_axes(information(x))
             covariance = axes @ axes.T
         step = covariance @ gradient
-        if gradient @ step < CLOSE**2:
+        if gradient @ step < TOLERANCE**2:
             return Peak(x, value, True)
-        step /= max(1, np.abs(step).max() / LONGEST)
-        while not (found := objective(x + step))[0] > value - ROUNDING:
+        step /= max(1, np.abs(step).max() / MAX_STEP_SIZE)
+        while not (found := objective(x + step))[0] > value - MAX_LOSS:
             step /= 4
             if np.abs(step).max() < 1e-9:
                 return Peak(x, value, False)
         change = gradient - found[1]
-        if (bend := step @ change) > 0:
-            mix = np.eye(len(x)) - np.outer(step, change) / bend
-            covariance = mix @ covariance @ mix.T + np.outer(step, step) / bend
+        if (curvature_along := step @ change) > 0:
+            mix = np.eye(len(x)) - np.outer(step, change) / curvature_along
+            covariance = mix @ covariance @ mix.T + np.outer(step, step) / curvature_along
         x, (value, gradient) = x + step, found
     return Peak(x, value, False)
 

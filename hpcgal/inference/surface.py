@@ -1,7 +1,7 @@
-"""Estimates and intervals from a log-likelihood that is dear, has no gradient, and has few parameters.
+"""Estimates and intervals from a log-likelihood that is costly, has no gradient, and has few parameters.
 
-A smooth surface is laid through the points tried so far. New points go where it puts the peak and the ends of the
-intervals, until they find what it foretold.
+A spline is fitted through the points tried so far. New points go where it puts the peak and the ends of the
+intervals, until their values match its predictions.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,12 +12,12 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.optimize import minimize
 
-DROP, SHARE = 0.5, 0.6827  # a Gaussian's logarithm falls by the first at the ends of an interval that holds the second
+DROP, COVERAGE = 0.5, 0.6827  # the fall of ln L at the ends of a Gaussian's 1σ interval, and the probability within it
 PROFILE_POINTS, PROFILE_REACH = 33, 4  # over a whole range, and again within so many errors of the peak
-TOLERANCE = 0.02  # of the surface's forecasts
-NEAR = 0.2  # standard errors; a point this close to a tried one teaches nothing
-RIVAL = 6  # a second peak that the surface puts within this of the first is tried too
-ROUNDS = 10
+TOLERANCE = 0.02  # of the spline's predictions of ln L
+MIN_SEPARATION = 0.2  # standard errors; a point closer than this to an evaluated one is skipped
+MAX_SECONDARY_DROP = 6  # a secondary peak within this of the highest, in ln L, is evaluated too
+MAX_ROUNDS = 10
 
 
 class Surface:
@@ -30,10 +30,10 @@ class Surface:
         self.axes = np.diag(self.high - self.low) / 4  # columns, one standard error long
         # Distances are measured in standard errors, which only a first surface can tell.
         for _ in range(3):
-            self._height = self.through(values - values.max())
+            self._spline = self.through(values - values.max())
             self.peak = self._highest(self.peak, np.ones(len(self.peak), bool))
             self.axes = self._error_axes()
-        self._top = float(self._height(self.peak))
+        self._top = float(self._spline(self.peak))
         self.best = values.max() + self._top
 
     def through(self, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -44,23 +44,23 @@ class Surface:
 
     def drop(self, point: np.ndarray) -> float:
         """How far the surface lies below its peak."""
-        return self._top - float(self._height(point))
+        return self._top - float(self._spline(point))
 
-    def slopes(self, values: np.ndarray) -> np.ndarray:
+    def gradients(self, values: np.ndarray) -> np.ndarray:
         """How much other quantities change along each of `axes`."""
         at = self.through(values)
         return np.array([at(self.peak + axis) - at(self.peak - axis) for axis in self.axes.T]) / 2
 
     def ridge(self, index: int, value: float) -> np.ndarray:
         """The highest point at which parameter `index` has `value`."""
-        lean = (self.axes @ self.axes.T)[index]
-        start = np.clip(self.peak + lean * (value - self.peak[index]) / lean[index], self.low, self.high)
+        covariances = (self.axes @ self.axes.T)[index]
+        start = np.clip(self.peak + covariances * (value - self.peak[index]) / covariances[index], self.low, self.high)
         start[index] = value
         return self._highest(start, np.arange(len(start)) != index)
 
     @cached_property
     def profiles(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each parameter, values over its range and around the peak, and the least drop at each."""
+        """For each parameter, values over its range and around the peak, and the profile's drop at each."""
         profiles, steps = [], np.linspace(0, 1, PROFILE_POINTS)
         for index, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
             near = self.peak[index] + PROFILE_REACH * (2 * steps - 1) * np.linalg.norm(self.axes[index])
@@ -72,24 +72,24 @@ class Surface:
     def intervals(self) -> np.ndarray:
         """Low and high for each parameter. An interval that the box cuts off ends at the box.
 
-        It spans all that is within DROP of the peak, and reaches lower if it must to hold SHARE of the profile's area.
+        It spans all that is within DROP of the peak, or more if that holds less than COVERAGE of the profile's area.
         """
         return np.array([self._interval(index) for index in range(len(self.peak))])
 
     def untried(self) -> list[np.ndarray]:
-        """The points that the estimates and intervals rest on, but for those that are as good as tried."""
+        """The points that the estimates and intervals rest on, except those close to an evaluated point."""
         ends = [self.ridge(index, end) for index, pair in enumerate(self.intervals) for end in pair]
         # These fix the width of the ridge along which correlated ends all lie, and the slope across it.
         across = [self.peak + step * axis for axis in self.axes.T for step in (-0.5, 0.5) if len(axis) > 1]
-        rivals = [
+        secondary_peaks = [
             self.ridge(index, grid[place])
             for index, (grid, drops) in enumerate(self.profiles)
             for place in 1 + np.flatnonzero(np.diff(np.sign(np.diff(drops))) > 0)
-            if drops[place] < RIVAL
+            if drops[place] < MAX_SECONDARY_DROP
         ]
         known, metric = list(self.points), np.linalg.inv(self.axes).T
-        for point in np.clip([self.peak, *ends, *across, *rivals], self.low, self.high):
-            if np.linalg.norm((known - point) @ metric, axis=1).min() > NEAR:
+        for point in np.clip([self.peak, *ends, *across, *secondary_peaks], self.low, self.high):
+            if np.linalg.norm((known - point) @ metric, axis=1).min() > MIN_SEPARATION:
                 known.append(point)
         return known[len(self.points) :]
 
@@ -99,7 +99,7 @@ class Surface:
         # The root of the drop is linear on each side of a Gaussian peak.
         values, roots = (np.interp(fine, np.arange(len(grid)), known) for known in (grid, np.sqrt(drops.clip(0))))
         area = np.exp(-(roots**2)) * np.gradient(values)
-        level = max(np.sqrt(DROP), np.quantile(roots, SHARE, weights=area, method="inverted_cdf"))
+        level = max(np.sqrt(DROP), np.quantile(roots, COVERAGE, weights=area, method="inverted_cdf"))
         inside = values[roots <= level]
         return inside[0], inside[-1]
 
@@ -114,7 +114,7 @@ class Surface:
             return point
 
         bounds = np.array([(self.low - start)[free], (self.high - start)[free]]) / scale
-        found = minimize(lambda steps: -self._height(moved(steps)), 0 * scale, jac="3-point", bounds=bounds.T)
+        found = minimize(lambda steps: -self._spline(moved(steps)), 0 * scale, jac="3-point", bounds=bounds.T)
         point = moved(found.x)
         on_edge = np.isclose(point, [self.low, self.high], rtol=0, atol=1e-9 * (self.high - self.low))
         return np.select(list(on_edge), [self.low, self.high], point)
@@ -122,14 +122,14 @@ class Surface:
     def _error_axes(self) -> np.ndarray:
         """Longest first. Where the surface is flat, the box stands in for the error."""
 
-        def bend(a: np.ndarray, b: np.ndarray) -> float:
-            return -sum(i * j * float(self._height(self.peak + (i * a + j * b) / 2)) for i in (-1, 1) for j in (-1, 1))
+        def curvature_along(a: np.ndarray, b: np.ndarray) -> float:
+            return -sum(i * j * float(self._spline(self.peak + (i * a + j * b) / 2)) for i in (-1, 1) for j in (-1, 1))
 
-        bends = np.array([[bend(a, b) for a in self.axes.T] for b in self.axes.T])
+        curvatures = np.array([[curvature_along(a, b) for a in self.axes.T] for b in self.axes.T])
         half = (self.high - self.low)[:, None] / 2
         to_axes = np.linalg.inv(self.axes / half)
-        strengths, directions = np.linalg.eigh(to_axes.T @ bends @ to_axes)
-        return half * directions / np.sqrt(np.maximum(strengths, 1))
+        eigenvalues, eigenvectors = np.linalg.eigh(to_axes.T @ curvatures @ to_axes)
+        return half * eigenvectors / np.sqrt(np.maximum(eigenvalues, 1))
 
 
 def first_points(grids: Sequence[Sequence[float]]) -> np.ndarray:
@@ -146,14 +146,14 @@ def first_points(grids: Sequence[Sequence[float]]) -> np.ndarray:
 
 
 def search(evaluate: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> tuple[Surface, bool]:
-    """`evaluate` gives the log-likelihoods of rows of points. Returns the last surface, and whether it settled."""
+    """`evaluate` gives the log-likelihoods of rows of points. Returns the last surface, and whether it converged."""
     surface = Surface(points, evaluate(points))
-    for _ in range(ROUNDS):
+    for _ in range(MAX_ROUNDS):
         if not (untried := surface.untried()):
             return surface, True
         found = evaluate(np.array(untried))
-        surprise = np.abs(found - surface.best + [surface.drop(point) for point in untried]).max()
+        prediction_error = np.abs(found - surface.best + [surface.drop(point) for point in untried]).max()
         surface = Surface(np.vstack([surface.points, *untried]), np.append(surface.values, found))
-        if surprise < TOLERANCE:
+        if prediction_error < TOLERANCE:
             return surface, True
     return surface, False

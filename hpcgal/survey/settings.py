@@ -1,16 +1,19 @@
-"""The input file of `hpcgal.survey`. See docs/survey.md. The defaults are those of McMillan & Binney (2013)."""
+"""The input file of `hpcgal.survey`. See docs/survey.md. Defaults but the Sun follow McMillan & Binney (2013)."""
 
+import json
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, TypeAdapter, model_validator
 
-from hpcgal.app.observation_settings import LuminositySection, SelectionSection
+from hpcgal.app.observation_settings import LuminositySection, SelectionSection, SunSection
 from hpcgal.app.potential_settings import PotentialSection, unit_of
 from hpcgal.app.settings import (
     Count,
     Function,
+    InputPath,
     KmS,
     Kpc,
     NotNegative,
@@ -21,20 +24,20 @@ from hpcgal.app.settings import (
     TableSection,
     in_unit,
 )
-from hpcgal.survey.tori.settings import ToriSection
+from hpcgal.observations.sun import DISTANCE, VELOCITY, Sun
 
-MOST_SCANNED, MOST_VALUES = 6, 100
+MAX_SCANNED, MAX_VALUES = 6, 100
 LENGTHS, DISPERSIONS = (0.5, 30.0), (3.0, 300.0)  # the ranges of a disc's parameters, in kpc and km/s
 
 
 Length = Annotated[Kpc, Field(ge=LENGTHS[0], le=LENGTHS[1])]
 Dispersion = Annotated[KmS, Field(ge=DISPERSIONS[0], le=DISPERSIONS[1])]
 PointCount = Annotated[Count, Field(ge=8, le=8192, multiple_of=2)]
-OutlierShare = Annotated[Number, Field(ge=1e-30, le=0.4)]
-SpoiltShare = Annotated[Number, Field(ge=1e-30, le=0.1)]
+HaloFraction = Annotated[Number, Field(ge=1e-30, le=0.4)]
+BadFraction = Annotated[Number, Field(ge=1e-30, le=0.1)]
 
 
-class Errors(Section):
+class ErrorsSection(Section):
     parallax: Annotated[float, in_unit("mas"), NotNegative] | None = Field(
         default=None, description="One error for every star, in place of the file's"
     )
@@ -46,25 +49,25 @@ class Errors(Section):
     )
 
 
-class DataSet(TableSection):
+class DataSection(TableSection):
     """A table of stars; in [data], without a file, a mock."""
 
     ignore: Annotated[list[Literal["parallax", "proper_motion", "radial_velocity"]], OneOrMany] = Field(
         default=[], description="Measurements to leave out"
     )
-    errors: Errors = Errors()
+    errors: ErrorsSection = ErrorsSection()
     exact: bool = Field(default=False, description="Take every error as 0")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.exact and self.errors != Errors():
+        if self.exact and self.errors != ErrorsSection():
             raise ValueError("exact and errors conflict: exact data have no errors")
         if {"ra", "dec"} & set(self.columns) and {"l", "b"} & set(self.columns):
             raise ValueError("columns names both ra, dec and l, b; name one pair")
         return self
 
 
-class Mock(Section):
+class MockSection(Section):
     count: Annotated[Count, Field(ge=1, le=10**8)] = Field(
         default=10_000, description="Stars, drawn from `[potential]`, `[df]`, `[selection]` and `[luminosity]`"
     )
@@ -79,12 +82,35 @@ class Mock(Section):
     )
 
 
-class Sun(Section):
-    distance: Annotated[Kpc, Field(ge=2, le=30)] = Field(default=8.5, description="From the Galaxy's axis")
-    height: Annotated[Kpc, Field(ge=-1, le=1)] = Field(default=0.0, description="Above the plane")
-    peculiar_velocity: tuple[KmS, KmS, KmS] = Field(
-        default=(11.1, 12.24, 7.25), description="Added to each trial potential's circular speed"
+class SurveySunSection(SunSection):
+    """One of `velocity` and `peculiar_velocity` is None."""
+
+    distance: Annotated[Kpc, Field(ge=2, le=30)] = Field(
+        default=DISTANCE, description=SunSection.model_fields["distance"].description
     )
+    velocity: tuple[KmS, KmS, KmS] | None = Field(  # type: ignore[assignment]
+        default=VELOCITY,
+        description=f"{SunSection.model_fields['velocity'].description}. It is the same in every trial potential",
+    )
+    peculiar_velocity: tuple[KmS, KmS, KmS] | None = Field(
+        default=None, description="In place of `velocity`: added to each trial potential's circular speed"
+    )
+
+    def build(self, circular_speed: float = VELOCITY[1]) -> Sun:
+        """`circular_speed`, at the Sun, matters only with `peculiar_velocity`."""
+        inwards, along, north = self.peculiar_velocity or (0, 0, 0)
+        return Sun(self.distance, self.height, self.velocity or (inwards, along + circular_speed, north))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_velocity(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping):
+            return table
+        if table.get("peculiar_velocity") is None:
+            return {key: value for key, value in table.items() if key != "velocity" or value is not None}
+        if table.get("velocity") is not None:
+            raise ValueError("give velocity, which is the total, or peculiar_velocity, not both")
+        return {**table, "velocity": None}
 
 
 class DiscSection(Section):
@@ -95,7 +121,7 @@ class DiscSection(Section):
         default=None, description="The dispersions' scale length. Fitted if given, and otherwise `length` / 0.45"
     )
     fraction: Annotated[Number, Field(gt=0, lt=1)] | None = Field(
-        default=None, description="This disc's share of itself and those before it. The first disc has none"
+        default=None, description="This disc's fraction of the stars in it and the discs before it. Not for the first"
     )
 
 
@@ -108,7 +134,8 @@ PAPER_DISCS = {
 class DistributionSection(Section):
     discs: Annotated[dict[str, DiscSection], Field(max_length=8)] = Field(
         default_factory=dict,
-        description="A quasi-isothermal disc: where its fit starts, and a mock's truth. By default the paper's Table 2",
+        description="A quasi-isothermal disc: where its fit starts, and a mock's truth. "
+        "By default Table 2 of McMillan & Binney (2013)",
     )
     function: Function | None = Field(
         default=None, description="[Your own f](survey.md#your-own-functions), in place of discs"
@@ -116,12 +143,12 @@ class DistributionSection(Section):
     parameters: dict[str, tuple[Number, Number, Number]] = Field(
         default_factory=dict, description="`[start, low, high]` for a parameter of that function"
     )
-    halo_fraction: OutlierShare = Field(default=1e-3, description="Where the share of halo stars starts")
+    halo_fraction: HaloFraction = Field(default=1e-3, description="The starting value of the fraction of halo stars")
     outlier_fraction: Annotated[Number, Field(ge=1e-30, le=0.2)] = Field(
-        default=1e-3, description="The same, for stars with wild values"
+        default=1e-3, description="The same, for stars with grossly wrong velocities"
     )
-    bad_parallax_fraction: SpoiltShare = Field(default=1e-3, description="The same, for disc stars with a bad parallax")
-    bad_velocity_fraction: SpoiltShare = Field(default=1e-3, description="The same, for disc stars with a bad velocity")
+    bad_parallax_fraction: BadFraction = Field(default=1e-3, description="The same, for disc stars with a bad parallax")
+    bad_velocity_fraction: BadFraction = Field(default=1e-3, description="The same, for disc stars with a bad velocity")
     fixed: Annotated[list[str], OneOrMany] = Field(
         default_factory=list, description="Names of estimates to hold at their starting values"
     )
@@ -144,21 +171,63 @@ class DistributionSection(Section):
         return self
 
 
-class Sampling(Section):
+class SamplingSection(Section):
     star_points: PointCount = Field(
-        default=32, description="For each star with all four measurements; half as many if its parallax is known to 10%"
+        default=32,
+        description="Sample points for a star with all four measurements; half as many with a 10% parallax",
     )
     incomplete_points: PointCount = Field(default=128, description="The same, for each other star")
     volume_points: Annotated[Count, Field(ge=2**12, le=2**33)] | None = Field(
         default=None,
-        description="For the normalisation; rounded up to a power of two. "
+        description="Sample points for the normalisation 1/A; rounded up to a power of two. "
         "By default 5,000 √N, four times that for incomplete stars "
         "without such a parallax, and at least 2¹⁷",
     )
 
-    def volume_count(self, stars: int, vague: int) -> int:
-        """A power of two. Vague stars constrain the model less, so the same noise moves their fit further."""
-        return 2 ** math.ceil(math.log2(self.volume_points or max(5e3 * math.sqrt(stars + 15 * vague), 2**17)))
+    def volume_count(self, stars: int, poorly_measured: int) -> int:
+        """A power of two. Poorly measured stars constrain the model less, so the same noise moves their fit more."""
+        return 2 ** math.ceil(
+            math.log2(self.volume_points or max(5e3 * math.sqrt(stars + 15 * poorly_measured), 2**17))
+        )
+
+
+class ToriSection(Section):
+    """Chooses the torus route. See docs/survey_tori.md."""
+
+    count: Annotated[Count, Field(ge=64, le=10**8)] = Field(default=50_000, description="Tori in the library")
+    file: InputPath | None = Field(
+        default=None, description="The `index.json` of an earlier run's tables, to use again"
+    )
+    tolerance: Annotated[Number, Field(ge=1e-6, le=0.1)] = Field(
+        default=3e-3, description="The [error](tori.md#error-and-status) to which each torus is fitted"
+    )
+    reach: Annotated[Number, Field(ge=3, le=6)] = Field(
+        default=4.5, description="A torus that misses a star by more standard errors than this is left out of its sum"
+    )
+    step: Annotated[Number, Field(ge=0.005, le=0.2)] = Field(
+        default=0.05, description="The longest step of the integral along a line of sight, in ln distance"
+    )
+    visibility_points: Annotated[Count, Field(ge=64, le=2**17)] = Field(
+        default=1024,
+        description="Points on a torus for its visibility φ. Narrow beams need more, and a warning says so",
+    )
+    least_n_eff: Annotated[Number, Field(ge=0, le=1000)] = Field(
+        default=10.0, description="Stars with fewer effective tori take the Stäckel route's likelihood"
+    )
+    draws: Annotated[Count, Field(ge=0, le=10**6)] = Field(
+        default=512, description="The number of samples of the posterior, drawn by importance sampling"
+    )
+
+
+def _sun_of_table(index: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of [sun] that are not `given`, as a stored torus table has them."""
+    try:
+        made_from = dict(json.loads(index.read_bytes())["made_from"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}  # the fit refuses such a file, with the cause
+    velocities = {"velocity", "peculiar_velocity"}
+    absent = set(SurveySunSection.model_fields) - set(given) - (velocities if velocities & set(given) else set())
+    return {key: made_from[f"sun.{key}"] for key in absent if f"sun.{key}" in made_from}
 
 
 def _grids(scan: Any) -> Any:
@@ -173,18 +242,18 @@ def _grids(scan: Any) -> Any:
             grids[name] = sorted(TypeAdapter(reader).validate_python(given))
         except ValueError:
             raise ValueError(f"{name}: must be a list of numbers{f' in {unit}' * bool(unit)}, not {given!r}") from None
-        if not 1 <= len(set(grids[name])) == len(grids[name]) <= MOST_VALUES:
-            raise ValueError(f"{name}: must hold 1 to {MOST_VALUES} values, all different")
-    if sum(len(grid) > 1 for grid in grids.values()) > MOST_SCANNED:
-        raise ValueError(f"at most {MOST_SCANNED} parameters can be fitted together")
+        if not 1 <= len(set(grids[name])) == len(grids[name]) <= MAX_VALUES:
+            raise ValueError(f"{name}: must hold 1 to {MAX_VALUES} values, all different")
+    if sum(len(grid) > 1 for grid in grids.values()) > MAX_SCANNED:
+        raise ValueError(f"at most {MAX_SCANNED} parameters can be fitted together")
     return grids
 
 
 class Settings(RunSettings):
-    data: DataSet = DataSet()
-    extra_data: dict[str, DataSet] = Field(default_factory=dict, description="More stars of the same survey")
-    mock: Mock = Mock()
-    sun: Sun = Sun()
+    data: DataSection = DataSection()
+    extra_data: dict[str, DataSection] = Field(default_factory=dict, description="More stars of the same survey")
+    mock: MockSection = MockSection()
+    sun: SurveySunSection = SurveySunSection()
     selection: SelectionSection = SelectionSection()
     luminosity: LuminositySection = LuminositySection()
     df: DistributionSection = DistributionSection()
@@ -194,13 +263,28 @@ class Settings(RunSettings):
         description="For a parameter of the potential: one value holds it, two are a range, and up to 100 a grid. "
         "Up to six are fitted together; by tori one, and by default none",
     )
-    sampling: Sampling = Sampling()
+    sampling: SamplingSection = SamplingSection()
     tori: ToriSection | None = Field(default=None, description="This table chooses the [torus route](survey_tori.md)")
 
     @model_validator(mode="before")
     @classmethod
     def _tori_scan_only_if_asked(cls, tables: Any) -> Any:
         return {"scan": {}, **tables} if isinstance(tables, Mapping) and tables.get("tori") is not None else tables
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _table_brings_its_sun(cls, tables: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = validate(tables)
+        if isinstance(tables, Mapping) and settings.tori and settings.tori.file:
+            given = settings.sun.given
+            if stored := _sun_of_table(settings.tori.file, given):
+                return validate({**tables, "sun": {**stored, **given}})
+        return settings
+
+    @classmethod
+    def migrate(cls, physics: dict[str, Any]) -> dict[str, Any]:
+        """Release 0.1 knew only the Sun's peculiar velocity."""
+        return {"sun.velocity": None} | physics
 
     @property
     def scanned(self) -> dict[str, list[float]]:
@@ -217,7 +301,7 @@ class Settings(RunSettings):
             raise ValueError("tori: scan at most one parameter, without df.marginalise; the Stäckel route does both")
         if self.extra_data and not self.data.file:
             raise ValueError("extra_data cannot be added to a mock; give one of your tables as data.file")
-        if self.data.errors != Errors() and not self.data.file:
+        if self.data.errors != ErrorsSection() and not self.data.file:
             raise ValueError("data.errors would contradict the mock's own noise; set mock.parallax_error and the like")
         for name, grid in self.scan.items():
             for end in (grid[0], grid[-1]):

@@ -82,7 +82,7 @@ def test_help_loads_no_heavy_library():
 
 
 def test_an_absent_table_is_refused_before_the_method_starts(monkeypatch):
-    monkeypatch.delattr("hpcgal.survey.scan.scan")
+    monkeypatch.delattr("hpcgal.survey.fitting.driver.compute")
     Path("stars.csv").touch()
     with pytest.raises(hpcgal.InputError, match=r"extra_data\.more\.file: there is no file .*lost\.csv"):
         hpcgal.survey.run({"data": {"file": "stars.csv"}, "extra_data": {"more": {"file": "lost.csv"}}})

@@ -6,21 +6,27 @@ from scipy.integrate import quad
 from scipy.special import gammaln
 
 from hpcgal.inference.maximise import curvature, ln_volume, maximise
-from hpcgal.inference.parameters import Parameter, Space, ln_prior
+from hpcgal.inference.priors import over_range
+from hpcgal.inference.space import Parameter, ParameterSpace, UnboundedSpace
 
-SPACE = Space([Parameter("a", 2, 0.5, 30), Parameter("b", 7, 1, 9), Parameter("c", -1, -4, 4)], fixed=["b"])
+RANGES = {"a": (2, 0.5, 30), "b": (7, 1, 9), "c": (-1, -4, 4)}
+PARAMETERS = [Parameter(name, start, over_range(low, high)) for name, (start, low, high) in RANGES.items()]
+SPACE = UnboundedSpace(ParameterSpace(PARAMETERS, fixed=["b"]))
+ln_prior = SPACE.ln_prior
 
 
 def test_a_space_starts_where_it_is_told_and_holds_fixed_values():
     np.testing.assert_allclose(SPACE.values(SPACE.start), [2, 7, -1])
     np.testing.assert_allclose(SPACE.values(np.zeros(2)), [np.sqrt(15), 7, 0])
-    assert list(SPACE.on_edge(np.array([0.0, -5]))) == [False, True]
+    assert SPACE.bounded.on_edge(SPACE.cube(np.array([0.0, -5]))) == ["c"]
 
 
 @given(st.tuples(*[st.floats(-6, 6)] * 2))
-def test_slopes_and_the_priors_derivatives_match_differences(x):
+def test_the_derivatives_of_values_and_prior_match_differences(x):
     x, h = np.array(x), 1e-5
-    np.testing.assert_allclose(SPACE.slopes(x), (SPACE.values(x + h) - SPACE.values(x - h))[[0, 2]] / (2 * h), 1e-5)
+    np.testing.assert_allclose(
+        SPACE.derivatives(x), (SPACE.values(x + h) - SPACE.values(x - h))[[0, 2]] / (2 * h), 1e-5
+    )
     above, below, step = ln_prior(x + np.array([h, 0])), ln_prior(x - np.array([h, 0])), 2 * h
     assert ln_prior(x)[1][0] == pytest.approx((above[0] - below[0]) / step, abs=1e-7)
     assert ln_prior(x)[2][0, 0] == pytest.approx((below[1][0] - above[1][0]) / step, abs=1e-7)

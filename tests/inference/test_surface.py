@@ -40,7 +40,7 @@ def test_correlated_parameters_of_unlike_size_get_profile_intervals():
     np.testing.assert_allclose(surface.axes @ surface.axes.T, covariance, rtol=0.2)
 
 
-def test_a_tilt_moves_the_peak_as_the_slopes_foretell():
+def test_a_tilt_moves_the_peak_as_the_gradients_predict():
     def bowl(p):
         return -(p[0] ** 2 + p[1] ** 2 + p[0] * p[1]) * 20
 
@@ -49,7 +49,7 @@ def test_a_tilt_moves_the_peak_as_the_slopes_foretell():
 
     surface, _ = searched(bowl, [-1, 2], [-2, 1])
     tilted, _ = searched(lambda p: bowl(p) + tilt(p), [-1, 2], [-2, 1])
-    np.testing.assert_allclose(surface.axes @ surface.slopes(tilt(surface.points.T)), tilted.peak, atol=1e-4)
+    np.testing.assert_allclose(surface.axes @ surface.gradients(tilt(surface.points.T)), tilted.peak, atol=1e-4)
 
 
 def test_peaks_beyond_the_box_and_flat_surfaces_end_at_its_edge():

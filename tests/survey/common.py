@@ -6,9 +6,9 @@ import numpy as np
 
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey import Settings, mock_table
-from hpcgal.survey.catalogue import Catalogue
-from hpcgal.survey.data import read_stars
-from hpcgal.survey.galaxy import survey_in
+from hpcgal.survey.data.catalogue import StarCatalogue
+from hpcgal.survey.data.observer import survey_in
+from hpcgal.survey.data.tables import read_stars
 
 K = 4.740470463533348
 # An analytic Galaxy is ready at once, where the paper's takes a tenth of a second.
@@ -18,7 +18,9 @@ QUICK = {
         "halo": {"kind": "nfw", "scale_density": 1.2e7, "scale_radius": 17},
     }
 }
+PAPER_SUN = {"distance": 8.5, "height": 0, "peculiar_velocity": [11.1, 12.24, 7.25]}
 SMALL = {
+    "sun": PAPER_SUN,
     "potential": QUICK,
     "scan": {"disc_scale_height": [0.03, 0.3, 1.0]},
     "sampling": {"star_points": 16, "incomplete_points": 32, "volume_points": 2**16},
@@ -47,7 +49,7 @@ def small_mock():
 
 def one_star(values, errors, correlations=(0, 0, 0), l=50.0, b=45.0, mag=14.0, copies=1):
     parts = l, b, mag, values, errors, correlations
-    return Catalogue(
+    return StarCatalogue(
         *(np.repeat(np.array(part, float)[..., None], copies, -1) for part in parts), np.zeros((3, copies))
     )
 

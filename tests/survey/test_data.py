@@ -26,11 +26,11 @@ def csv(tmp_path):
 
 
 def test_zero_and_negative_parallaxes_are_measurements_and_nan_is_missing(csv):
-    stars, census = read(csv(parallax=[2, 0, -0.3, "nan"]))
+    stars, star_counts = read(csv(parallax=[2, 0, -0.3, "nan"]))
     np.testing.assert_array_equal(stars.values[0], [2, 0, -0.3, np.nan])
     np.testing.assert_array_equal(stars.errors[0], [0.2, 0.2, 0.2, np.nan])
-    assert census.warnings == []
-    assert "4 stars, with 3 parallax, 4 pmra" in census.lines[0]
+    assert star_counts.warnings == []
+    assert "4 stars, with 3 parallax, 4 pmra" in star_counts.lines[0]
 
 
 def test_viziers_names_for_gaias_columns_need_no_mapping(csv):
@@ -38,10 +38,10 @@ def test_viziers_names_for_gaias_columns_need_no_mapping(csv):
     expected = read(file := csv(**ours))[0]
     header = "GLON,GLAT,Gmag,Plx,pmRA,pmDE,RV,e_Plx,e_pmRA,e_pmDE,e_RV,pmRApmDEcor,PlxpmRAcor,PlxpmDEcor,Source"
     file.write_text(header + "\n" + file.read_text().split("\n", 1)[1])
-    found, census = read(file)
+    found, star_counts = read(file)
     for name in ("l", "b", "mag", "values", "errors", "correlations", "origin"):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
-    assert "Plx as parallax" in census.lines[1]
+    assert "Plx as parallax" in star_counts.lines[1]
 
 
 def test_masked_values_stay_hidden_when_units_are_converted(tmp_path):
@@ -63,16 +63,16 @@ def test_big_endian_columns_equal_native_ones(csv, tmp_path):
 
 
 def test_identifiers_keep_every_digit_and_a_blank_is_reported(csv):
-    stars, census = read(csv(source_id=[4000000000000000001, 4000000000000000002, "", 2**63 - 1]))
+    stars, star_counts = read(csv(source_id=[4000000000000000001, 4000000000000000002, "", 2**63 - 1]))
     assert stars.origin[2].tolist() == [4000000000000000001, 4000000000000000002, -1, 2**63 - 1]
-    assert "line 4" in census.warnings[0]
+    assert "line 4" in star_counts.warnings[0]
 
 
 def test_stars_that_the_model_cannot_hold_are_counted_and_left_out(csv):
-    stars, census = read(csv(b=[45, 29, 45, 45], mag=[14, 18, "", 14], parallax=[2, 2, 2, -3]))
+    stars, star_counts = read(csv(b=[45, 29, 45, 45], mag=[14, 18, "", 14], parallax=[2, 2, 2, -3]))
     assert stars.origin[1].tolist() == [2]
-    assert census.left_out == {"outside_selection": 1, "incomplete": 1, "outside_luminosity": 1}
-    assert "1 outside selection.b (first: line 3)" in census.warnings[0]
+    assert star_counts.left_out == {"outside_selection": 1, "incomplete": 1, "outside_luminosity": 1}
+    assert "1 outside selection.b (first: line 3)" in star_counts.warnings[0]
 
 
 def test_longitudes_may_pass_through_zero_and_completeness_may_reject(csv):
@@ -82,9 +82,9 @@ def test_longitudes_may_pass_through_zero_and_completeness_may_reject(csv):
 
 def test_errors_may_be_stated_or_absent(csv):
     bare = csv(**{name: None for name in STAR if name.endswith("error")})
-    stars, census = read(bare)
+    stars, star_counts = read(bare)
     assert stars.exact.all()
-    assert "taken as exact" in census.warnings[0]
+    assert "taken as exact" in star_counts.warnings[0]
     stars, _ = read(bare, {"errors": {"parallax": "20 uas", "proper_motion": 0.1}, "ignore": "radial_velocity"})
     np.testing.assert_allclose(stars.errors[:, 0], [0.02, 0.1, 0.1, np.nan])
 
@@ -157,8 +157,8 @@ def test_a_luminosity_function_may_be_a_table_or_a_function(tmp_path):
 def test_every_gaia_file_reads_as_it_is(shared):
     counts = {}
     for file in (shared / "data/gaia").iterdir():
-        stars, census = read(file, selection=ALL_SKY, luminosity={"function": np.ones_like, "range": [-9, 25]})
-        counts[file.name] = len(stars) + census.left_out.total(), *np.sum(~np.isnan(stars.values[[0, 3]]), axis=1)
+        stars, star_counts = read(file, selection=ALL_SKY, luminosity={"function": np.ones_like, "range": [-9, 25]})
+        counts[file.name] = len(stars) + star_counts.left_out.total(), *np.sum(~np.isnan(stars.values[[0, 3]]), axis=1)
     assert counts["gaia_6d_4096.fits"] == (4096, 4096, 4096)
     assert counts["gdr2_rv_sm.fits"] == (100, 100, 100)
     assert counts["gdr2_sm_negplx.fits"] == (8, 7, 0)

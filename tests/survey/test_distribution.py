@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from hpcgal.potentials import Logarithmic
 from hpcgal.runtime.devices import CPU
-from hpcgal.survey import kernels
-from hpcgal.survey.distribution import CircularOrbits, QuasiIsothermal
+from hpcgal.survey.model import kernels
+from hpcgal.survey.model.distribution import CircularOrbits, QuasiIsothermal
 from hpcgal.survey.settings import PAPER_DISCS, DiscSection
 
 SPEED, FLATTENING = 230.0, 0.4
@@ -17,8 +17,13 @@ THREE = PAPER_DISCS | {"hot": DiscSection(length=2, sigma_r=70, sigma_z=60, sigm
 def equation_2(actions, length, sigma_r, sigma_z, sigma_length):
     """For a flat rotation curve, whose frequencies have closed forms."""
     radius = np.abs(actions[2]) / SPEED
-    omega, heat = SPEED / radius, np.exp((8.5 - radius) / sigma_length)
-    kappa, nu, radial, vertical = np.sqrt(2) * omega, omega / FLATTENING, (sigma_r * heat) ** 2, (sigma_z * heat) ** 2
+    omega, dispersion_scale = SPEED / radius, np.exp((8.5 - radius) / sigma_length)
+    kappa, nu, radial, vertical = (
+        np.sqrt(2) * omega,
+        omega / FLATTENING,
+        (sigma_r * dispersion_scale) ** 2,
+        (sigma_z * dispersion_scale) ** 2,
+    )
     surface, cut = np.exp(-radius / length) / (2 * np.pi * length**2), (1 + np.tanh(-actions[2] / 10)) / 2
     falls = np.exp(-kappa * actions[0] / radial - nu * actions[1] / vertical)
     return omega * nu * surface / (2 * np.pi**2 * radial * vertical * kappa) * cut * falls
@@ -44,9 +49,9 @@ def test_f_and_its_gradient_are_those_of_equations_2_to_6(seed):
     values = np.array([parameter.start for parameter in df.parameters]) * random.uniform(0.7, 1.4, 12)
     f, *gradient = evaluated(df, actions, values, ln_weight=30) / np.exp(30)
     np.testing.assert_allclose(np.log(f), np.log(three_discs(actions, values)), rtol=5e-5)
-    for slope, value, step in zip(gradient, values, np.diag(1e-6 * values), strict=True):
+    for derivative, value, step in zip(gradient, values, np.diag(1e-6 * values), strict=True):
         by_log = (three_discs(actions, values + step) - three_discs(actions, values - step)) / 2e-6
-        np.testing.assert_allclose(slope * value / f, by_log / f, atol=2e-3, rtol=1e-3)
+        np.testing.assert_allclose(derivative * value / f, by_log / f, atol=2e-3, rtol=1e-3)
 
 
 def test_f_integrates_to_one_over_phase_space():

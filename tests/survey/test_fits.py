@@ -1,7 +1,6 @@
 """Whole fits, on small mocks and on the reference catalogue."""
 
 import json
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -13,41 +12,37 @@ from scipy.special import logsumexp
 from scipy.stats import ks_2samp
 
 import hpcgal
-from hpcgal.app.old_run import run_job
 from hpcgal.errors import Stopped
 from hpcgal.inference.maximise import error_axes
+from hpcgal.observations.gaia import MEASURED
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.kernels import Launcher
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.survey import Settings, mock_table
-from hpcgal.survey.catalogue import MEASURED
-from hpcgal.survey.distribution import distribution_function
-from hpcgal.survey.galaxy import Galaxy
-from hpcgal.survey.guess import SHARES
-from hpcgal.survey.likelihood import Likelihood, parameter_space
-from hpcgal.survey.samples import Samples
-from hpcgal.survey.scan import Trials, scan
-from hpcgal.survey.volume import SobolSet, Volume
+from hpcgal.survey.fitting.objective import StaeckelLikelihood, parameter_space
+from hpcgal.survey.fitting.scan import PotentialScan
+from hpcgal.survey.model.distribution import distribution_function
+from hpcgal.survey.model.populations import OUTLIER_FRACTIONS
+from hpcgal.survey.model.samples import SamplePoints
+from hpcgal.survey.model.trial_potential import TrialPotential
+from hpcgal.survey.model.volume import SobolSet, SurveyVolume
 from tests.runtime.small_runs import assert_identical
 from tests.runtime.stand_in import STAND_IN, unwrapped
-from tests.survey.common import QUICK, SMALL, one_disc, read, small_mock, survey_of
+from tests.survey.common import PAPER_SUN, QUICK, SMALL, one_disc, read, small_mock, survey_of
 
 HEIGHT = "disc_scale_height"
 INPUT = Path(__file__).parents[2] / "inputs/survey.toml"
 
 
 @pytest.fixture(scope="module")
-def fit(tmp_path_factory):
-    """Runs SMALL with some sections replaced, and without figures."""
+def fit():
+    """Fits SMALL with some sections replaced; in memory, unless it is given a folder."""
 
     def run(table=None, output=None, device="cpu", resume=False, base=SMALL, **sections):
-        folder = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
-        if table is not None:
-            table.write(folder / "stars.fits")
-            sections["data"] = sections.get("data", {}) | {"file": folder / "stars.fits"}
-        return run_job(
-            "survey", Settings.of(base | sections), scan, lambda _: (), output or folder / "run", device, resume
-        )
+        settings = {"sun": PAPER_SUN} | base | sections
+        if output:
+            return hpcgal.survey.run(settings, output, device, resume, stars=table)
+        return hpcgal.survey.fit(table, settings, device=device)
 
     return run
 
@@ -99,7 +94,7 @@ def test_the_fit_forgets_where_it_started(fit, usual):
         )
 
 
-def test_the_numerical_error_foretells_the_scatter_between_seeds(fit):
+def test_the_numerical_error_predicts_the_scatter_between_seeds(fit):
     coarse = {"star_points": 8, "volume_points": 2**15}
     results = [fit(small_mock(), seed=seed, sampling=coarse) for seed in range(12)]
     for name in (HEIGHT, "thin_sigma_r"):
@@ -124,8 +119,8 @@ def test_halo_stars_and_bad_measurements_are_found_and_do_no_harm(fit, usual):
 
 def test_spurious_parallaxes_do_not_pass_for_near_cold_stars(fit, shared):
     table, random = Table.read(shared / "reference/survey_mock.csv"), np.random.default_rng(2)
-    spoilt = random.random(len(table)) < 0.03
-    table["parallax"][spoilt] += np.abs(random.normal(0, 10, spoilt.sum()))
+    badly_measured = random.random(len(table)) < 0.03
+    table["parallax"][badly_measured] += np.abs(random.normal(0, 10, badly_measured.sum()))
     found = fit(table, base={"scan": {"z_d": [0.15, 0.3, 0.5]}})
     assert recovers(found.estimates["z_d"], 0.3)
     assert found.estimates["bad_parallax_fraction"].value == pytest.approx(0.03, abs=0.01)
@@ -139,12 +134,12 @@ def test_errors_that_contradict_a_mock_are_refused():
 def test_a_best_value_on_the_edge_says_so(fit):
     found = fit(scan={HEIGHT: [1.0, 1.5]})
     assert found.estimates[HEIGHT].value == 1
-    assert found.diagnostics["on_edge"]
-    assert found.diagnostics["notes"][HEIGHT] == "at the edge"
+    assert found.diagnostics["on_edge"] == [HEIGHT]
+    assert found.diagnostics["notes"][HEIGHT].endswith("at the edge")
 
 
 def test_a_fit_that_did_not_converge_says_so(fit, monkeypatch):
-    monkeypatch.setattr("hpcgal.inference.maximise.MOST_STEPS", 1)
+    monkeypatch.setattr("hpcgal.inference.maximise.MAX_STEPS", 1)
     found = fit()
     assert not found.diagnostics["converged"]
     assert found.diagnostics["notes"][HEIGHT].startswith("not converged")
@@ -152,8 +147,10 @@ def test_a_fit_that_did_not_converge_says_so(fit, monkeypatch):
 
 def test_a_selection_that_is_not_the_surveys_is_noticed(fit):
     table = small_mock()
-    found = fit(table[table["mag"] < 16], scan={})
+    found = fit(table[table["mag"] < 16])
     assert found.diagnostics["poor_fit"]
+    assert all(estimate.low is None for estimate in found.estimates.values())
+    assert "68% interval" not in found.plot().axes[0].get_legend_handles_labels()[1]
     assert any("of the stars in mag" in warning for warning in found.diagnostics["warnings"])
 
 
@@ -161,7 +158,7 @@ def test_the_users_own_distribution_function_gives_the_built_in_ones_fit(fit):
     disc = {"length": 2.5, "sigma_r": 40, "sigma_z": 30}
     built_in = fit(df={"discs": {"one": disc}})
     ranges = {"length": [3, 0.5, 30], "sigma_r": [30, 3, 300], "sigma_z": [20, 3, 300]}
-    own = fit(Table.read(built_in.folder / "mock.fits"), df={"function": one_disc, "parameters": ranges})
+    own = fit(mock_table(built_in.settings), df={"function": one_disc, "parameters": ranges})
     assert own.diagnostics["ln_likelihood"] == pytest.approx(built_in.diagnostics["ln_likelihood"], abs=0.02)
     for name, theirs in {HEIGHT: HEIGHT, "length": "one_length", "sigma_z": "one_sigma_z"}.items():
         expected = built_in.estimates[theirs]
@@ -198,7 +195,7 @@ def test_two_parameters_are_fitted_together(fit, usual):
 def likelihood(tmp_path_factory):
     file, settings, survey = tmp_path_factory.mktemp("mixed") / "stars.fits", Settings.of(SMALL), survey_of()
     mixed_mock().write(file)
-    samples = Samples(
+    samples = SamplePoints(
         read(file)[0],
         survey,
         Settings.of({"sampling": {"incomplete_points": 16, "volume_points": 4096}}).sampling,
@@ -207,9 +204,11 @@ def likelihood(tmp_path_factory):
         CPU,
     )
     df = distribution_function(settings.df, 8.5)
-    section = Settings.of({"df": {"fixed": ["thin_length", "thick_fraction", *SHARES]}}).df
-    galaxy = Galaxy(settings.potential.build(), df, survey.sun, CPU)
-    return lambda some_fixed: Likelihood(samples, galaxy, parameter_space(df, section if some_fixed else settings.df))
+    section = Settings.of({"df": {"fixed": ["thin_length", "thick_fraction", *OUTLIER_FRACTIONS]}}).df
+    trial = TrialPotential(settings.potential.build(), df, survey.sun, CPU)
+    return lambda some_fixed: StaeckelLikelihood(
+        samples, trial, parameter_space(df, section if some_fixed else settings.df)
+    )
 
 
 def test_the_likelihoods_gradient_matches_differences(likelihood):
@@ -232,16 +231,19 @@ def test_marginalising_matches_integration_by_importance_sampling(likelihood):
 
 def test_f_is_smooth_in_the_potential_at_every_point():
     """One jump of order 1 in a million points would already outweigh the quasi-random noise."""
-    settings = Settings.of({})
+    settings = Settings.of({"sun": PAPER_SUN})
     survey, df = survey_of(potential={}, scan={}), distribution_function(settings.df, 8.5)
-    points, truth = Volume(survey).draw(SobolSet(1, 0).take(2**18)), np.array([p.start for p in df.parameters])
-    galaxies = (Galaxy(settings.potential.build(z_d=z_d), df, survey.sun, CPU) for z_d in (0.29, 0.3, 0.31, 0.32))
-    counts = np.array([galaxy.counts(points, truth) for galaxy in galaxies])
+    points, truth = SurveyVolume(survey).draw(SobolSet(1, 0).take(2**18)), np.array([p.start for p in df.parameters])
+    trials = (TrialPotential(settings.potential.build(z_d=z_d), df, survey.sun, CPU) for z_d in (0.29, 0.3, 0.31, 0.32))
+    counts = np.array([trial.counts(points, truth) for trial in trials])
     assert np.abs(np.diff(counts, 3, axis=0)).max() < 0.1 * counts.mean()
 
 
 def test_the_mock_is_like_the_reference_catalogue(shared):
-    ours, theirs = mock_table({"mock": {"count": 30_000}}), Table.read(shared / "reference/survey_mock.csv")
+    ours, theirs = (
+        mock_table({"mock": {"count": 30_000}, "sun": PAPER_SUN}),
+        Table.read(shared / "reference/survey_mock.csv"),
+    )
     for name in ("ra", "dec", "mag", "parallax", "true_parallax", "pmra", "pmdec", "radial_velocity"):
         assert ks_2samp(ours[name], theirs[name]).pvalue > 0.002, name
 
@@ -273,8 +275,10 @@ def test_a_few_real_stars_give_a_result_that_says_it_is_no_measurement(fit, shar
 
 
 def test_a_stopped_scan_resumes_with_no_potential_tried_twice(fit, usual, tmp_path, monkeypatch):
-    tried, original = [], Trials.fit
-    monkeypatch.setattr(Trials, "fit", lambda trials, *arguments: tried.append(1) or original(trials, *arguments))
+    tried, original = [], PotentialScan.fit
+    monkeypatch.setattr(
+        PotentialScan, "fit", lambda trials, *arguments: tried.append(1) or original(trials, *arguments)
+    )
     for _ in range(4):
         with pytest.raises(Stopped):
             fit(output=tmp_path, resume=True, checkpoint={"wall_time": 0})
@@ -319,7 +323,9 @@ def small_input(folder, table):
         for name, part in QUICK["parts"].items()
     )
     others = "".join(
-        f"{name}.{key} = {value}\n" for name in ("scan", "sampling", "mock") for key, value in SMALL[name].items()
+        f"{name}.{key} = {value}\n"
+        for name in ("sun", "scan", "sampling", "mock")
+        for key, value in SMALL[name].items()
     )
     (folder / "small.toml").write_text(others + parts)
     if table is not None:
@@ -349,18 +355,20 @@ def test_bad_input_is_reported_once_on_two_ranks(python, tmp_path):
     assert done.stderr.count("row 901: pmra_error is -1") == 1
 
 
-def test_the_shipped_inputs_are_valid_and_survey_toml_states_the_defaults():
+def test_the_shipped_inputs_are_valid_and_survey_toml_states_the_defaults_and_the_papers_sun():
     shipped = [Settings.read(file) for file in INPUT.parent.glob("survey*.toml")]
     assert all(settings.scanned or settings.tori for settings in shipped)
-    shipped, default = Settings.read(INPUT), Settings.of({})
+    default = Settings.of({"sun": PAPER_SUN})
+    assert all(settings.sun == default.sun for settings in shipped)
+    shipped = Settings.read(INPUT)
     assert distribution_function(shipped.df, 8.5).parameters == distribution_function(default.df, 8.5).parameters
     assert shipped.model_dump(exclude={"df"}) == default.model_dump(exclude={"df"})
 
 
 def test_a_run_too_large_for_memory_is_refused(fit, monkeypatch):
-    monkeypatch.setattr("hpcgal.survey.samples.BYTES_PER_POINT", 10**6)
+    monkeypatch.setattr("hpcgal.survey.model.samples.BYTES_PER_POINT", 10**6)
     with pytest.raises(hpcgal.InputError, match=r"\[sampling\]: the run needs"):
         fit(small_mock(), sampling={"volume_points": 2**33})
-    monkeypatch.delattr("hpcgal.survey.mock.draw_mock")
+    monkeypatch.delattr("hpcgal.survey.data.mock.mock_table")
     with pytest.raises(hpcgal.InputError, match=r"mock\.count: the run needs"):
         fit(mock={"count": 10**8})

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 from hpcgal.observations.frames import direction, to_galactic, to_icrs
-from hpcgal.survey.draws import Tabulated, long_tailed
-from hpcgal.survey.sightlines import SHIFTS, Sightlines, _ln_integral
-from hpcgal.survey.volume import SobolSet, Volume
+from hpcgal.survey.model.quasi_random import TabulatedDensities, long_tailed
+from hpcgal.survey.model.sightlines import SHIFTS, Sightlines, _ln_integral
+from hpcgal.survey.model.volume import SobolSet, SurveyVolume
 from tests.survey.common import MEAN, SIGMA, K, gaussian_slab, one_star, paper_luminosity, slab, survey_of
 
 NAN = np.nan
@@ -30,7 +30,7 @@ def test_an_exact_star_is_where_astropy_puts_it():
     found = Sightlines(star, survey).points(np.full((SHIFTS, 1), 0.3), 2).xv[:, 0, 0]
     ra, dec = to_icrs(star.l[0], star.b[0]) * u.deg
     motion = {"pm_ra_cosdec": 7 * u.mas / u.yr, "pm_dec": -11 * u.mas / u.yr, "radial_velocity": 35 * u.km / u.s}
-    sun = CartesianDifferential(survey.sun.velocity * u.km / u.s)
+    sun = CartesianDifferential(np.array(survey.sun.velocity) * u.km / u.s)
     frame = Galactocentric(galcen_distance=8.2 * u.kpc, z_sun=0.1 * u.kpc, galcen_v_sun=sun)
     expected = SkyCoord(ra, dec, distance=1.25 * u.kpc, **motion).transform_to(frame)
     np.testing.assert_allclose(found[:3], expected.cartesian.xyz.value, atol=1e-5)
@@ -44,12 +44,15 @@ def test_the_luminosity_function_is_equation_13():
 
 @given(st.lists(st.floats(0, 1e3), min_size=2, max_size=9), st.floats(0.01, 0.99))
 def test_draws_report_their_own_density(heights, quantile):
-    quantiles, table = quantile + np.array([-1e-9, 0, 1e-9]), Tabulated(np.array([np.ones(len(heights)), heights]))
+    quantiles, table = (
+        quantile + np.array([-1e-9, 0, 1e-9]),
+        TabulatedDensities(np.array([np.ones(len(heights)), heights])),
+    )
     x, density = table.draw(1, quantiles)
     assert 0 <= x[1] <= 1
     assert 2e-9 / (x[2] - x[0]) == pytest.approx(density[1], rel=0.01)
-    x, room = long_tailed(quantiles, lean=0.3)
-    assert (x[2] - x[0]) / 2e-9 == pytest.approx(room[1], rel=1e-4)
+    x, jacobian = long_tailed(quantiles, skew=0.3)
+    assert (x[2] - x[0]) / 2e-9 == pytest.approx(jacobian[1], rel=1e-4)
 
 
 def by_quadrature(star, sun):
@@ -114,10 +117,10 @@ def test_spoiling_a_measurement_conserves_probability(term, row):
     stars = one_star(values, errors, copies=len(angles))
     stars.values[row] = width * np.tan(angles)
     stars.errors[1:3] *= row == 0  # leaves the line-of-sight velocity as the only one that can be spoilt
-    found = np.exp(Sightlines(stars, survey_of())._ln_spoilt()[term - 2])
+    found = np.exp(Sightlines(stars, survey_of())._ln_badly_measured()[term - 2])
     lacking = stars[:1]
     lacking.values[row] = lacking.errors[row] = NAN
-    expected = np.exp(_ln_integral(Sightlines(lacking, survey_of())._disc_guess()[1])) * (1, 0.7)[term - 2]
+    expected = np.exp(_ln_integral(Sightlines(lacking, survey_of())._disc_sampling_density()[1])) * (1, 0.7)[term - 2]
     assert np.trapezoid(found * width / np.cos(angles) ** 2, angles) == pytest.approx(expected[0], rel=0.01)
 
 
@@ -134,7 +137,7 @@ def fading(l, b, mag):
     ],
 )
 def test_the_volumes_points_give_the_normalisation(selection, b_ranges, width, mags, farthest):
-    points = Volume(survey_of(selection=selection)).draw(SobolSet(1, 0).take(2**19))
+    points = SurveyVolume(survey_of(selection=selection)).draw(SobolSet(1, 0).take(2**19))
     s, mag = np.geomspace(1e-3, farthest, 700)[:, None], np.linspace(*mags, 1500)
     completeness = selection.get("function", lambda *_: 1)(0, 0, mag)
     visible = np.trapezoid(paper_luminosity(mag - 5 * np.log10(s) - 10) * completeness, mag)

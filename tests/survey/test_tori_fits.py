@@ -8,22 +8,21 @@ import pytest
 
 import hpcgal
 from hpcgal import InputError, survey
-from hpcgal.survey.guess import SHARES
-from hpcgal.survey.tori.posterior import draw_posterior
-from tests.survey.common import QUICK, one_disc
+from hpcgal.survey.fitting.tori.posterior import draw_posterior
+from hpcgal.survey.model.populations import OUTLIER_FRACTIONS
+from tests.survey.common import PAPER_SUN, QUICK, one_disc
 
 # Large errors, so that a small library gives every star many tori.
 ERRORS = {"proper_motion_error": 2, "radial_velocity_error": 12}
 ROUGH = {"tolerance": 1e-2, "step": 0.1, "visibility_points": 256}
-BASE = {"potential": QUICK, "sampling": {"volume_points": 2**17}, "mock": {"count": 800} | ERRORS}
+BASE = {"sun": PAPER_SUN, "potential": QUICK, "sampling": {"volume_points": 2**17}, "mock": {"count": 800} | ERRORS}
 TINY = BASE | {"mock": {"count": 120} | ERRORS, "tori": ROUGH | {"count": 320, "draws": 0}}
 
 
 @pytest.fixture(autouse=True, scope="module")
 def no_figures():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hpcgal.survey.plots.figures", lambda result: ())
-        patch.setattr("hpcgal.survey.tori.plots.figures", lambda result: ())
+        patch.setattr("hpcgal.survey.output.figures.figures", lambda result: {})
         yield
 
 
@@ -100,8 +99,46 @@ def test_stars_that_no_torus_reaches_are_counted_and_named(tmp_path):
     assert any("no torus reaches" in text and f" {row}" in text for text in result.diagnostics["warnings"])
 
 
+def test_a_fit_in_memory_gives_what_a_run_gives(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = survey.fit(survey.mock_table(TINY).to_pandas(), tiny.settings)
+    assert_identical(found, tiny)
+    assert found.diagnostics["table_megabytes"] == tiny.diagnostics["table_megabytes"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stored_table_brings_its_sun(tiny):
+    settings = reusing(tiny.folder)
+    del settings["sun"]
+    found = survey.fit(None, settings)
+    assert_identical(found, tiny)
+    assert found.settings["sun"] == tiny.settings["sun"]
+    with pytest.raises(InputError, match=r"sun\.velocity was None"):
+        survey.fit(None, settings | {"sun": {"velocity": [11, 250, 7]}})
+
+
+def test_the_likelihood_peaks_at_the_fit(tiny):
+    log_l = survey.likelihood(None, reusing(tiny.folder))
+    best, found = {name: tiny.estimates[name].value for name in log_l.parameters}, tiny.estimates["thin_sigma_z"]
+    assert log_l(best) > max(log_l(best | {"thin_sigma_z": end}) for end in (found.low, found.high)) + 0.3
+
+
+def test_a_scan_in_memory_counts_two_tables(monkeypatch):
+    needs = []
+
+    def refuse(ranks, own_bytes, key):
+        needs.append(own_bytes)
+        raise InputError(key)
+
+    monkeypatch.setattr("hpcgal.survey.fitting.tori.table.require_memory", refuse)
+    for grid in ([0.3], [0.3, 0.3001, 0.3002]):
+        with pytest.raises(InputError, match=r"tori\.count"):
+            survey.fit(None, TINY | {"scan": {"disc_scale_height": grid}})
+    assert needs[1] == pytest.approx(2 * needs[0], rel=0.05)
+
+
 def test_a_stored_table_is_reused_for_any_distribution_function(tiny, tmp_path, monkeypatch):
-    monkeypatch.delattr("hpcgal.survey.tori.table.build_tori")
+    monkeypatch.delattr("hpcgal.survey.fitting.tori.table.build_tori")
     assert_identical(survey.run(reusing(tiny.folder), tmp_path / "same"), tiny)
     other = survey.run(reusing(tiny.folder, df={"fixed": "thin_sigma_r"}), tmp_path / "other")
     assert other.estimates["thin_sigma_r"].value == 27 != tiny.estimates["thin_sigma_r"].value
@@ -127,8 +164,12 @@ def test_a_southern_library_is_drawn_from_the_users_own_function_with_no_paramet
     def cut(orbits):
         return one_disc(orbits, 3.0, 35, 25) * (orbits.J_z < 60)
 
-    south = {"selection": {"b": [-90, -20], "l": [300, 120]}, "sun": {"height": 0.1}, "tori": ROUGH | {"count": 1500}}
-    result = survey.run(TINY | south | {"df": {"function": cut, "fixed": SHARES}}, tmp_path)
+    south = {
+        "selection": {"b": [-90, -20], "l": [300, 120]},
+        "sun": PAPER_SUN | {"height": 0.1},
+        "tori": ROUGH | {"count": 1500},
+    }
+    result = survey.run(TINY | south | {"df": {"function": cut, "fixed": OUTLIER_FRACTIONS}}, tmp_path)
     n_eff, ratio = result.arrays["stars/n_eff"], np.exp(result.arrays["stars/ln_ratio"])
     assert np.sum(n_eff > 5) > 50
     assert ratio[n_eff > 5].mean() == pytest.approx(1, abs=0.15)
@@ -182,8 +223,8 @@ def test_a_stopped_table_resumes_on_other_ranks_to_the_same_result(tiny, tmp_pat
     assert (tmp_path / "coverage.png").exists()
 
 
-def test_a_scan_gives_no_value_that_noise_could_have_made(tmp_path):
-    result = survey.run(TINY | {"scan": {"disc_scale_height": [0.29, 0.3]}}, tmp_path)
+def test_a_scan_gives_no_value_that_noise_could_have_made():
+    result = survey.fit(None, TINY | {"scan": {"disc_scale_height": [0.29, 0.3]}})
     assert result.estimates["disc_scale_height"].value is None
     assert result.diagnostics["truth"]["disc_scale_height"] == 0.3
     assert any("does not measure disc_scale_height" in text for text in result.diagnostics["warnings"])

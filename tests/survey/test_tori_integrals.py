@@ -13,13 +13,13 @@ from hpcgal.observations.frames import direction, motion_axes
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.random import uniform
 from hpcgal.survey import Settings
-from hpcgal.survey.distribution import distribution_function
-from hpcgal.survey.tori.integrals import Integrator
-from hpcgal.survey.tori.panels import panels_of
-from hpcgal.survey.tori.sampling import SamplingDensity
-from hpcgal.survey.tori.settings import ToriSection
-from hpcgal.survey.tori.visibility import rings_of, visibility
-from hpcgal.survey.volume import Volume
+from hpcgal.survey.model.distribution import distribution_function
+from hpcgal.survey.model.tori.integrals import SightlineIntegrator
+from hpcgal.survey.model.tori.panels import panels_of
+from hpcgal.survey.model.tori.sampling import SamplingDensity
+from hpcgal.survey.model.tori.visibility import rings_of, visibility
+from hpcgal.survey.model.volume import SurveyVolume
+from hpcgal.survey.settings import ToriSection
 from tests.survey.common import SMALL, K, one_star, paper_luminosity, survey_of
 
 GALAXY = Settings.of(SMALL).potential.build()
@@ -65,14 +65,14 @@ def seen_from(sun, k, l, b):
     near, *place = on_sightline(*points[:2], half_width)
     distance, x, y, R, _, v_R, v_phi, v_z = (part[near] for part in (*place, *points))
     cos, sin = np.array([x, y]) / np.hypot(x, y)
-    velocity = np.array([v_R * cos - v_phi * sin, v_R * sin + v_phi * cos, v_z]) - sun.velocity[:, None]
+    velocity = np.array([v_R * cos - v_phi * sin, v_R * sin + v_phi * cos, v_z]) - np.array(sun.velocity)[:, None]
     east, north, along = (sun.level(axis[:, 0]) @ velocity for axis in motion_axes(np.array([l]), np.array([b])))
     weight = distance**2 / (2 * half_width * 2 * np.pi * R * abs(away[2]) * SIDE**2 * IN_CELL)
     return distance, np.array([1 / distance, east / (K * distance), north / (K * distance), along]), weight
 
 
 def integrals(star, survey, tori, reach=DEFAULTS.reach, step=DEFAULTS.step):
-    losi, lost = Integrator(panels_of(star, survey, GALAXY, reach, step), CPU)(tori)
+    losi, lost = SightlineIntegrator(panels_of(star, survey, GALAXY, reach, step), CPU)(tori)
     assert lost == 0
     return losi.toarray()
 
@@ -90,7 +90,7 @@ def integrals(star, survey, tori, reach=DEFAULTS.reach, step=DEFAULTS.step):
 @pytest.mark.parametrize(("k", "l", "b"), [(0, 40, 45), (1, 170, 31), (1, 300, -70), (2, 95, 35)])
 def test_integrals_match_sums_over_the_torus(k, l, b, errors, correlations):
     """The stars lie on the torus: on any branch, and from the nearest point to the very edge."""
-    survey = survey_of(sun={"height": 0.02})
+    survey = survey_of(sun=SMALL["sun"] | {"height": 0.02})
     distance, observables, weight = seen_from(survey.sun, k, l, b)
     known, matrix = ~np.isnan(errors), np.eye(4)
     matrix[[0, 0, 1], [1, 2, 2]] = matrix[[1, 2, 2], [0, 0, 1]] = correlations
@@ -106,7 +106,7 @@ def test_integrals_match_sums_over_the_torus(k, l, b, errors, correlations):
 @cache
 def density():
     settings = Settings.of(SMALL)
-    return SamplingDensity(GALAXY, distribution_function(settings.df, 8.5), Volume(survey_of()), 1)
+    return SamplingDensity(GALAXY, distribution_function(settings.df, 8.5), SurveyVolume(survey_of()), 1)
 
 
 @cache
@@ -127,9 +127,9 @@ def test_skipping_pairs_early_loses_nothing(l, b, parallax, speeds, error, missi
     errors = np.array([0.2, error * parallax / K, error * parallax / K, 5])
     values[list(missing)] = errors[list(missing)] = NAN
     panels = panels_of(one_star(values, errors, l=l, b=b), survey_of(), GALAXY, DEFAULTS.reach, DEFAULTS.step)
-    found = Integrator(panels, CPU)(many_tori())[0].toarray()
+    found = SightlineIntegrator(panels, CPU)(many_tori())[0].toarray()
     panels.limits[:, [0, 3, 11, 13]], panels.limits[:, [1, 4, 12, 14]], panels.stars[:, 3:] = -1e9, 1e9, (-1e9, 1e9)
-    every = Integrator(panels, CPU)(many_tori())[0].toarray()
+    every = SightlineIntegrator(panels, CPU)(many_tori())[0].toarray()
     np.testing.assert_allclose(found, every, rtol=0.02, atol=2e-3 * every.max())
 
 
@@ -138,7 +138,7 @@ def test_skipping_pairs_early_loses_nothing(l, b, parallax, speeds, error, missi
 )
 def test_visibility_matches_counts_of_the_torus_s_stars(selection):
     survey = survey_of(selection=selection)
-    random, rings = uniform(1, "test", range(len(ACTIONS)), 4), rings_of(Volume(survey), 1, 2**18)
+    random, rings = uniform(1, "test", range(len(ACTIONS)), 4), rings_of(SurveyVolume(survey), 1, 2**18)
     found = visibility(library(), rings, 2**14, random, CPU).mean(axis=1)
     magnitudes = np.linspace(1, 19, 2000)
     brighter = np.cumsum(paper_luminosity(magnitudes)) * 18 / 1999
@@ -168,5 +168,5 @@ def test_a_torus_that_is_not_ok_counts_for_nothing():
     star = one_star([2, 0, 0, 0], [0.2, 30, 30, 100])
     assert (integrals(star, survey, library()) > 0).all()
     assert (integrals(star, survey, tori)[0] > 0).tolist() == [True, False, False]
-    seen = visibility(tori, rings_of(Volume(survey), 1, 2**14), 256, np.full((4, 3), 0.3), CPU)
+    seen = visibility(tori, rings_of(SurveyVolume(survey), 1, 2**14), 256, np.full((4, 3), 0.3), CPU)
     assert (seen.sum(axis=1) > 0).tolist() == [True, False, False]

@@ -18,7 +18,7 @@ from hpcgal.jeans.fitting.analysis import JeansAnalysis, analyse
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
 from hpcgal.runtime.threads import one_thread
-from hpcgal.survey.distribution import CircularOrbits, QuasiIsothermal
+from hpcgal.survey.model.distribution import CircularOrbits, QuasiIsothermal
 from hpcgal.survey.settings import PAPER_DISCS, DiscSection
 from studies import INPUTS, say
 

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from hpcgal import survey
-from hpcgal.io.figures import figure
+from hpcgal.io.figures import save_figure, subplots
+from hpcgal.observations.gaia import MEASURED
 from hpcgal.results import Result
 from hpcgal.runtime.ranks import world
-from hpcgal.survey.catalogue import MEASURED
-from hpcgal.survey.plots import draw_profile
+from hpcgal.survey.output.figures import draw_profile
 from studies import fit, say
 
 QUALITIES = {
@@ -48,13 +49,16 @@ def survey_coverage(
     fixed = (f"mock.count={stars}", f"scan.z_d={HEIGHTS[name]}", *QUALITIES[quality])
     fixed += ("sampling.incomplete_points=64", f"sampling.volume_points={25 * int(stars)}")
     results = [fit(survey, scratch, INPUT_OF[name], *fixed, f"seed={1000 + n}") for n in range(int(mocks))]
+    poor = sum(result.diagnostics["poor_fit"] for result in results)
+    results = [result for result in results if not result.diagnostics["poor_fit"]]  # they have no intervals
     value, low, high, _ = _in_pc(results, name)
     bias_error = value.std(ddof=1) / np.sqrt(len(value))
     margin = np.sqrt(0.68 * 0.32 / len(value))
     flagged = sum(bool(result.diagnostics["warnings"]) for result in results)
     say(
         f"{quality}, {mocks} mocks of {stars} stars: {name} = {value.mean():.1f} ± {bias_error:.1f} "
-        f"pc, scatter {value.std(ddof=1):.1f} pc, mean error {(high - low).mean() / 2:.1f} pc; {flagged} with a warning"
+        f"pc, scatter {value.std(ddof=1):.1f} pc, mean error {(high - low).mean() / 2:.1f} pc; "
+        f"{flagged} with a warning, and {poor} poor fits left out"
     )
     for key, truth in results[0].diagnostics["truth"].items():
         if truth and results[0].estimates[key].low is not None:
@@ -83,18 +87,19 @@ def survey_figure(scratch: str, file: str, picture: str = "survey_scans.png") ->
     grids = {"R_d": np.linspace(2.75, 3.25, 5), "z_d": np.linspace(0.2, 0.4, 5)}
     noisy = {name: [redrawn(name, value, seed) for seed, value in enumerate(grid)] for name, grid in grids.items()}
 
-    def draw() -> None:
-        with figure(Path(picture), 2, 5, (11, 4.2)) as axes:
-            for row, (name, grid) in zip(axes, grids.items(), strict=True):
-                for panel, quality in zip(row, QUALITIES, strict=False):
-                    draw_profile(panel, results[name, quality], name)
-                    panel.axvline(grid[2], color="C3", ls="--", lw=1)
-                row[-1].plot(grid, np.array(noisy[name]) - noisy[name][2], "k.")
-                row[-1].set_xlabel(row[0].get_xlabel())
-            for panel, title in zip(axes[0], [*TITLES.values(), "Points redrawn"], strict=True):
-                panel.set_title(title)
+    def draw() -> Figure:
+        figure, axes = subplots(2, 5, (11, 4.2))
+        for row, (name, grid) in zip(axes, grids.items(), strict=True):
+            for panel, quality in zip(row, QUALITIES, strict=False):
+                draw_profile(panel, results[name, quality], name)
+                panel.axvline(grid[2], color="C3", ls="--", lw=1)
+            row[-1].plot(grid, np.array(noisy[name]) - noisy[name][2], "k.")
+            row[-1].set_xlabel(row[0].get_xlabel())
+        for panel, title in zip(axes[0], [*TITLES.values(), "Points redrawn"], strict=True):
+            panel.set_title(title)
+        return figure
 
-    world().on_root(draw)
+    world().on_root(lambda: save_figure(draw, Path(picture)))
 
 
 STUDIES = (survey_noise, survey_coverage, survey_figure)

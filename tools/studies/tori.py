@@ -4,23 +4,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy.sparse import hstack
 from scipy.special import xlogy
 from scipy.stats import norm
 
 from hpcgal import survey
-from hpcgal.io.figures import figure
+from hpcgal.io.figures import save_figure, subplots
 from hpcgal.potentials import mcmillan2011
 from hpcgal.results import Result
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
-from hpcgal.survey.distribution import CircularOrbits, QuasiIsothermal
-from hpcgal.survey.kernels import f32
+from hpcgal.runtime.single import f32
+from hpcgal.survey.fitting.tori.table import block_ranges
+from hpcgal.survey.model.distribution import CircularOrbits, QuasiIsothermal
+from hpcgal.survey.model.tori.stored import INDEX, TableBlock, TableStore
+from hpcgal.survey.output.tori_figures import draw_scan
 from hpcgal.survey.settings import PAPER_DISCS
-from hpcgal.survey.tori.plots import draw_scan
-from hpcgal.survey.tori.stored import INDEX, Block, Store
-from hpcgal.survey.tori.table import block_ranges
-from studies import fit, say
+from studies import INPUTS, fit, say
 from studies.survey import QUALITIES, TITLES
 
 CATALOGUES = "full", "astrometry", "motions"
@@ -38,8 +39,8 @@ class Noise(NamedTuple):
     n_eff: np.ndarray
 
 
-def _blocks(result: Result) -> list[Block]:
-    stars, store = result.diagnostics["stars_used"], Store(result.folder / "tables" / INDEX, Ranks())
+def _blocks(result: Result) -> list[TableBlock]:
+    stars, store = result.diagnostics["stars_used"], TableStore(result.folder / "tables" / INDEX, Ranks())
     return [store.read(store.file(0, n), stars) for n in range(len(block_ranges(result.diagnostics["tori"], stars)))]
 
 
@@ -70,7 +71,9 @@ def tori_noise(scratch: str, png: str, tori: str = "100000") -> None:
     results = [fit(survey, scratch, "survey_tori", *ROUGH, f"tori.count={tori}", *QUALITIES[c]) for c in CATALOGUES]
     if not world().is_root:
         return
-    with figure(Path(png), 3, 3, (9.5, 7.5)) as axes:
+
+    def draw() -> Figure:
+        figure, axes = subplots(3, 3, (9.5, 7.5))
         by_n_eff, by_size, legend = axes[2]
         for column, (name, result) in enumerate(zip(CATALOGUES, results, strict=True)):
             noises, colour = _resampled(result), f"C{column}"
@@ -105,6 +108,9 @@ def tori_noise(scratch: str, png: str, tori: str = "100000") -> None:
             loc="center",
         )
         legend.set_axis_off()
+        return figure
+
+    save_figure(draw, Path(png))
 
 
 def tori_scans(scratch: str, png: str, tori: str = "20000") -> None:
@@ -115,19 +121,24 @@ def tori_scans(scratch: str, png: str, tori: str = "20000") -> None:
         for name, grid in SCANS.items()
     ]
     if world().is_root:
-        with figure(Path(png), 2, 3, (9.5, 5.2)) as axes:
+
+        def draw() -> Figure:
+            figure, axes = subplots(2, 3, (9.5, 5.2))
             for (row, column), panel in np.ndenumerate(axes):
                 draw_scan(panel, result := results[row][column])
                 panel.set_title(TITLES[CATALOGUES[column]] * (row == 0))
                 allowed, errors = result.diagnostics["tori_scan"]["allowed"], result.arrays["scan/numerical_error"]
                 say(f"{CATALOGUES[column]}: allows {allowed}; differences in ln L are uncertain by {errors.round(1)}")
             axes[0, 0].figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+            return figure
+
+        save_figure(draw, Path(png))
 
 
 def tori_seeds(scratch: str, least_n_eff: str = "10", tori: str = "12500", seeds: str = "12") -> None:
     """The scatter of the estimates between libraries, beside the reported one, and their offset from Stäckel's."""
     file = Path(scratch, "stars.fits").absolute()
-    world().on_root(lambda: survey.mock_table({"mock": {"count": 1000}}).write(file))
+    world().on_root(lambda: survey.mock_table(survey.Settings.read(INPUTS / "survey_tori.toml", ROUGH)).write(file))
     fixed = *ROUGH, f"data.file={file}", f"tori.count={tori}", f"tori.least_n_eff={least_n_eff}"
     results = [fit(survey, scratch, "survey_tori", *fixed, f"seed={seed}") for seed in range(int(seeds))]
     say(f"{np.mean([result.diagnostics['stars_unreached'] for result in results]):.1f} stars are unreached")
@@ -175,7 +186,9 @@ def tori_toy(scratch: str, png: str) -> None:
         "The same points": first,
     }
     if world().is_root:
-        with figure(Path(png), 1, 4, (10, 2.7), sharey=True) as axes:
+
+        def draw() -> Figure:
+            figure, axes = subplots(1, 4, (10, 2.7), sharey=True)
             for number, (panel, (title, x)) in enumerate(zip(axes.flat, cases.items(), strict=True)):
                 sums, curve = 10 * eta(x, number > 0).mean(axis=1), np.linspace(-5, 5, 200)
                 ratios = sums / (10 * eta(first, False).mean(axis=1))
@@ -187,6 +200,9 @@ def tori_toy(scratch: str, png: str) -> None:
                 if number:
                     low, middle, high = np.percentile(ratios, [16, 50, 84])
                     say(f"{title}: I₂/I₁ = {middle:.3f} ± {(high - low) / 2:.3f}")
+            return figure
+
+        save_figure(draw, Path(png))
 
 
 STUDIES = (tori_noise, tori_scans, tori_seeds, tori_steps, tori_toy)

@@ -1,0 +1,1 @@
+"""From tables to arrays: the catalogue, the Sun and survey that observed it, and mocks."""

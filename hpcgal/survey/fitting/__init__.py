@@ -1,0 +1,1 @@
+"""The likelihood, the fit of f in one potential, and the search among potentials."""

@@ -1,0 +1,1 @@
+"""The model: distribution functions f(J), and the sample points at which their integrals are taken."""
