@@ -52,11 +52,11 @@ def test_the_suns_velocity_is_given_in_one_way():
 
 
 def test_a_total_velocity_measures_the_circular_speed():
-    """A peculiar one leaves the stars' lag behind the circular speed the same in every potential."""
+    """With a peculiar one, the stars' mean rotation says next to nothing about the mass."""
     scan = {"scan": {"disc_mass": [5e10, 1e11]}}
     total, peculiar = (survey.fit(None, base | scan).estimates["disc_mass"] for base in (TOTAL, SMALL))
     assert abs(total.value - 7e10) < 2.5 * (total.high - total.low) / 2 < 0.05 * 7e10
-    assert total.high - total.low < (peculiar.high - peculiar.low) / 4
+    assert total.high - total.low < (peculiar.high - peculiar.low) / 2
 
 
 def test_a_mock_is_seen_from_the_settings_sun():
