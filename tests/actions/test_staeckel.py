@@ -261,7 +261,7 @@ def test_forms_of_input(disc):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda finder: finder(np.ones((6, 4))), r"xv: must have shape \(n, 6\)"),
+        (lambda finder: finder(np.ones((6, 4))), r"stars: must have shape \(n, 6\)"),
         (lambda finder: finder(np.ones((4, 6)) * u.kpc), "two arguments"),
         (lambda finder: finder(np.ones((4, 3)), np.ones((5, 3))), "same shape"),
         (lambda finder: finder.fill(np.ones((6, 4)), np.ones((3, 4))), "float32"),
