@@ -7,7 +7,7 @@ from hpcgal import InputError, mixing, potentials
 from hpcgal.app.resuming import Physics
 from hpcgal.mixing.data.stars import SampleScales
 from hpcgal.mixing.model.trials import PotentialFamily
-from tests.mixing.common import settings
+from tests.mixing.common import fit, settings
 
 ROUND = potentials.Logarithmic(200, core_radius=0.5)
 OVAL = ROUND.changed(axis_ratio_y=0.7)
@@ -83,6 +83,18 @@ def test_a_turning_galaxy_has_the_likelihood_of_the_same_built_in_bar():
     for change in ({}, {"pattern_speed": -40}, {"bar_angle": -25}):
         assert galaxy(change) == pytest.approx(built_in(change), rel=0.05)
     assert galaxy() > max(galaxy({"pattern_speed": -40}), galaxy({"bar_angle": -25})) + 10
+
+
+def test_a_mass_that_no_fitted_parameter_changes_has_no_interval():
+    changes = "dimensions=3", "selection={}", "data={}", "mock.count=150", "kernel.points=16", "scan.pattern_speed=40"
+    result = fit(
+        settings(
+            "bar", *changes, "potential.fit=pattern_speed", "potential.values={speed=200, q2=0.5}", "bootstrap.draws=10"
+        )
+    )
+    assert result.estimates["pattern_speed"].low is not None
+    assert result.estimates["enclosed_mass"].low is None
+    assert "held fixed" in result.diagnostics["notes"]["enclosed_mass"]
 
 
 def test_a_run_is_not_resumed_in_another_potential(tmp_path):

@@ -15,6 +15,7 @@ from hpcgal.mixing.output.diagnostics import MixingDiagnostics
 from hpcgal.mixing.output.evolved_stars import evolved_stars
 from hpcgal.mixing.output.intervals import MASS, BootstrapEstimates, mixed_probability
 from hpcgal.mixing.settings import TrialPotentialSection
+from hpcgal.potentials.base import TURNING
 from hpcgal.results import Estimate, Result
 from hpcgal.results.findings import AT_EDGE, Findings
 
@@ -44,7 +45,9 @@ def result_of(outcome: FitOutcome, warn: Callable[[str], None]) -> Result[Mixing
     for name, unit in estimates.units.items():
         interval = (None, None) if name in diagnostics["no_interval"] else (low.get(name), high.get(name))
         findings.estimates[name] = Estimate(values[name], *interval, unit)
-    with_interval = [name for name in low if diagnostics["mixed"] and name not in diagnostics["no_interval"]]
+    if MASS in values and set(values) <= {MASS, *TURNING}:  # turning a model does not change its mass
+        findings.hold(MASS, values[MASS], estimates.units[MASS])
+    with_interval = [name for name, each in findings.estimates.items() if diagnostics["mixed"] and each.low is not None]
     _judge_fit(findings, outcome, diagnostics)
     _judge_parameters(findings, outcome, estimates, diagnostics, with_interval)
     _add_notes(findings, outcome, estimates, with_interval)
