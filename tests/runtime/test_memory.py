@@ -44,7 +44,7 @@ def test_a_text_table_too_large_to_hold_is_refused_unread(tmp_path, monkeypatch,
         ("nbody", "grow_bar", "particles.count"),
         ("survey", "survey", "mock.count"),
         ("survey", "survey_tori", "mock.count"),
-        ("mixing", "mixing_2d", "--device gpu"),
+        ("mixing", "mixing_2d", "device 'gpu'"),
     ],
 )
 def test_a_run_that_the_card_cannot_hold_is_refused(method, name, key, launches, monkeypatch, tmp_path):

@@ -19,7 +19,7 @@ def compute(settings: Settings, job: Job) -> Result[MixingDiagnostics]:
     """Collective."""
     with job.timed("data"):
         sample = load_sample(settings, job.ranks, job.reporter)
-    # These load numba and SciPy, which a fault in the table should not wait for.
+    # These load numba, which a fault in the table should not wait for.
     from hpcgal.mixing.fitting import search
     from hpcgal.mixing.fitting.bootstrap import PhaseBootstrap
     from hpcgal.mixing.output.estimates import FitOutcome, result_of

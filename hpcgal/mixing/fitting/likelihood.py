@@ -43,7 +43,7 @@ def log_likelihood(settings: Settings, job: Job) -> LogLikelihood:
 
 
 def likelihood_of(sample: ObservedStars, settings: Settings, job: Job) -> "MixingLikelihood":
-    """Collective. numba and SciPy load only now, after any fault in the table has been reported."""
+    """Collective. numba loads only now, after any fault in the table has been reported."""
     from hpcgal.mixing.model.coordinates import choose_coordinates
     from hpcgal.mixing.model.likelihood import CARD_BYTES_PER_SOURCE, MAX_SOURCES, FitSetup, MixingLikelihood
     from hpcgal.mixing.model.trials import PotentialFamily
