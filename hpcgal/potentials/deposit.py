@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.interpolate import NdBSpline
+from scipy.ndimage import uniform_filter1d
 
 from hpcgal.errors import InputError
 from hpcgal.potentials.base import SYMMETRIES, Symmetry, over
@@ -15,6 +16,8 @@ SHELLS = 12  # of equal numbers of particles, in which the harmonics are measure
 SIGNIFICANT = 5.0  # times the shot noise
 ASYMMETRY = 0.01  # of a shell's mass
 CORE_PARTICLES = 30  # the innermost, which are too few to have a shape
+NOISE_SHARE = 0.48  # of a particle's m² that reaches the nodes: the integral of the cubic B-spline's square
+FILTER_NODES = 13
 BLOCK = 32768
 
 
@@ -42,14 +45,22 @@ def expand(x: np.ndarray, masses: np.ndarray, symmetry: Symmetry | None, symmetr
 
     # Each particle is shared among four radii by a cubic B-spline.
     knots = log_r[0] + step * np.arange(-2, len(log_r) + 2), latitudes.knots
-    sums = np.zeros((len(log_r) * (len(latitudes.knots) - DEGREE - 1), len(harmonics)))
+    sums, squares = np.zeros((2, len(log_r) * (len(latitudes.knots) - DEGREE - 1), len(harmonics)))
     outside = np.flatnonzero(r >= core)
     for block in np.split(outside, range(BLOCK, len(outside), BLOCK)):
         places = np.column_stack([np.log(r[block]), np.minimum(np.abs(x[block, 2]) / r[block], 1)])
         shares = NdBSpline.design_matrix(places, knots, (3, DEGREE))
-        sums[: shares.shape[1]] += shares.T @ (masses[block, None] * _waves(x[block], r[block], harmonics))
+        weights = masses[block, None] * _waves(x[block], r[block], harmonics)
+        sums[: shares.shape[1]] += shares.T @ weights
+        squares[: shares.shape[1]] += shares.T @ weights**2
     to_modes = np.array([latitudes.eigenfunctions(each).coefficients * (2 if each.m else 1) for each in harmonics])
     per_node = np.einsum("rbh,hbe->rhe", sums.reshape(len(log_r), -1, len(harmonics)), to_modes)
+    variance = NOISE_SHARE * np.einsum("rbh,hbe->rhe", squares.reshape(len(log_r), -1, len(harmonics)), to_modes**2)
+    # Wiener's filter: each mode but the monopole fades where, over nearby radii, it is mostly shot noise.
+    signal, noise = (uniform_filter1d(power, FILTER_NODES, axis=0) for power in (per_node**2, variance))
+    kept = np.clip(1 - over(noise, np.maximum(signal, 1e-6 * np.abs(noise))), 0, 1)
+    kept[:, 0, 0] = 1
+    per_node *= kept
     gaussian = np.exp(3 * log_r - 2.5 * np.exp(2 * log_r) / core**2)
     per_node[:, 0, 0] += masses[r < core].sum() * gaussian / gaussian.sum()
     return Expansion(

@@ -52,11 +52,11 @@ def mass_models() -> None:
             options = CYLSPLINE | {"type": "CylSpline", "density": model.density, "symmetry": model.symmetry}
             report("AGAMA's CylSpline, the same", lambda options=options: agama.Potential(**options), true)
 
-    sizes, count, points = np.array([2, 1, 0.3]), 10**6, scattered_points(2000, 0.5, 50)
+    sizes, count, points = np.array([2, 1, 0.3]), 10**5, scattered_points(2000, 0.5, 50)
     x = np.random.default_rng(1).normal(size=(count, 3)) * sizes
     smooth = p.from_density(lambda x: np.exp(-((x / sizes) ** 2).sum(axis=1) / 2) / (2 * np.pi) ** 1.5 / sizes.prod())
     true = count * forces(smooth, points)
-    report("from_snapshot, 1e6 particles of a Gaussian bar", lambda: p.from_snapshot(x, 1), true, points)
+    report("from_snapshot, 1e5 particles of a Gaussian bar", lambda: p.from_snapshot(x, 1), true, points)
     if agama:
         options = {"type": "CylSpline", "particles": (x, np.ones(count)), "symmetry": "triaxial"}
         report("AGAMA's CylSpline, the same", lambda: agama.Potential(**options), true, points)
