@@ -160,7 +160,7 @@ def test_circular_orbits(name, model):
     R = np.array([0.5, 3, 8.5, 14])
     speed, (kappa, nu, omega) = model.circular_speed(R), model.epicycle_frequencies(R)
     x, model = np.outer(R, [1, 0, 0]), model.axisymmetrised()
-    np.testing.assert_allclose(speed**2, -R * model.acceleration(x)[:, 0])
+    np.testing.assert_allclose(speed**2, -R * model.acceleration(x)[:, 0], rtol=1e-3 if name in NOISY else 1e-7)
     np.testing.assert_allclose(omega * R, speed)
     np.testing.assert_allclose(model.guiding_radius(-R * speed), R, rtol=1e-3 if name in NOISY else 1e-6)
     assert model.guiding_radius(0) == 0
