@@ -6,10 +6,10 @@ import numpy as np
 from astropy.table import Table
 
 from hpcgal.app.progress import Reporter
-from hpcgal.m2m.fields import SHELLS, Fields
-from hpcgal.nbody.gravity import Gravity
-from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSource
-from hpcgal.nbody.starting import prepare
+from hpcgal.m2m.data.fields import SHELLS, Fields
+from hpcgal.nbody.model.gravity import Gravity
+from hpcgal.nbody.model.starting import prepare
+from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSourceSection
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks
 
@@ -25,7 +25,9 @@ def gravity(v_c=0.0, **mesh):
 def prepared(**source):
     """The starting bar, and the warnings that it drew."""
     reporter = Reporter(speaks=False)
-    return prepare(SnapshotSource(**source), HaloSection(), MeshSection(), ALONE, CPU, reporter), reporter.warnings
+    return prepare(
+        SnapshotSourceSection(**source), HaloSection(), MeshSection(), ALONE, CPU, reporter
+    ), reporter.warnings
 
 
 @cache

@@ -40,7 +40,7 @@ class Method[S: RunSettings, D: Diagnostics]:
     mocks: str  # (settings, job) -> Table
     binds: str = ""  # (settings, job) -> LogLikelihood
     exports: str = ""  # (result, folder), for further files that are made from the result alone
-    table: str = "data"  # the section that `stars` fills
+    table: str = "data"  # the section that `stars` fills; "" if the method takes no data
     cpu_only: bool = False
 
     def fit(
@@ -215,6 +215,8 @@ class Method[S: RunSettings, D: Diagnostics]:
             raise InputError("stars: these are settings, which come second, after the stars or None")
         if isinstance(stars, Mapping) and any(isinstance(column, Mapping) for column in stars.values()):
             raise InputError("stars: must map names to arrays; settings come second, after the stars or None")
+        if not self.table and ranks.count(stars is not None):
+            raise InputError(f"stars: {self.name} fits no data; give None, and the settings after it")
         table = MemoryTable(stars) if is_table(stars) else stars
         if isinstance(table, str | PathLike):
             table = Path(table).expanduser().absolute()  # not relative to an input file, as its own paths are

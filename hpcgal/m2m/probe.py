@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from hpcgal.m2m import kernels
-from hpcgal.m2m.catalogue import Catalogue
-from hpcgal.m2m.density_table import DensityMap
-from hpcgal.m2m.fields import LINE_OF_SIGHT, SHELLS, Fields, square_bounds
-from hpcgal.m2m.observables.base import LIGHT_STEPS, Observable
-from hpcgal.m2m.observables.batch import STEPS, Arrays, Batch
-from hpcgal.m2m.observables.binned import Binned, Stars
-from hpcgal.m2m.observables.density import RINGS, Rings
-from hpcgal.m2m.observables.density_map import MappedDensity
-from hpcgal.m2m.observables.field_moments import FieldMoments
-from hpcgal.m2m.observables.single_stars import SingleStars
-from hpcgal.m2m.plan import view_of
+from hpcgal.m2m.data.catalogue import StarCatalogue
+from hpcgal.m2m.data.density_table import DensityMap
+from hpcgal.m2m.data.fields import LINE_OF_SIGHT, SHELLS, Fields, square_bounds
+from hpcgal.m2m.fitting import kernels
+from hpcgal.m2m.model.observables.base import LIGHT_STEPS, Observable
+from hpcgal.m2m.model.observables.batch import STEPS, Batch, BatchArrays
+from hpcgal.m2m.model.observables.binned import Binned, Stars
+from hpcgal.m2m.model.observables.density import RINGS, Rings
+from hpcgal.m2m.model.observables.density_map import MappedDensity
+from hpcgal.m2m.model.observables.field_moments import FieldMoments
+from hpcgal.m2m.model.observables.single_stars import SingleStars
+from hpcgal.m2m.model.plan import view_of
 from hpcgal.nbody.probe import COUNT, probe_particles
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
@@ -46,7 +46,7 @@ def probe_observables() -> dict[str, Observable]:
     return {
         "rings": Rings(np.full(RINGS, 1 / RINGS), 0.2, 1e-3),
         "fields": FieldMoments(fields, dict.fromkeys(LINE_OF_SIGHT, 1e-4), SUN),
-        "stars": SingleStars(Catalogue(BOUNDS, np.array([0, 1, 1, 2]), *parts, True, True), 1e-4, SUN),
+        "stars": SingleStars(StarCatalogue(BOUNDS, np.array([0, 1, 1, 2]), *parts, True, True), 1e-4, SUN),
         "density": MappedDensity(DensityMap(np.array([-2, -1, 0.2]), np.array([2, 1.5, 0.4]), grid, grid / 9), 1e-4),
         "binned": _Sides("sides", "dispersion", [90, 110], 5),
     }
@@ -60,7 +60,7 @@ def probe_batch(device: Device, xv: Array, size: int) -> Batch:
     weights = device.put(np.linspace([0.5, 1.5], [2, 0.7], count).T, f32)
     gradient = device.put(np.outer([0.3, -0.1], np.sin(np.arange(size))), f32)
     forces, sums = device.xp.zeros((2, count), f32), new_sums(device, 2, size)
-    return Batch(Arrays(xv, weights, forces, device.put(table), gradient, sums), table, range(2), (0, size))
+    return Batch(BatchArrays(xv, weights, forces, device.put(table), gradient, sums), table, range(2), (0, size))
 
 
 def probe(device: Device) -> dict[str, np.ndarray]:

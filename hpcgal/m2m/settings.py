@@ -1,16 +1,17 @@
 """The input file of `hpcgal.m2m`. See docs/m2m.md. The defaults are those of Long et al. (2013)."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from hpcgal.app.observation_settings import SunSection
 from hpcgal.app.settings import (
     Count,
     Degrees,
     Function,
     Gyr,
-    KmS,
     Kpc,
     Myr,
     NotNegative,
@@ -22,10 +23,11 @@ from hpcgal.app.settings import (
     TableSection,
     in_unit,
 )
-from hpcgal.nbody.settings import HaloSection, MeshSection, ParticleCount, PatternSpeed, SnapshotSource
+from hpcgal.m2m.data.mock import MOCK_SUN, stated_settings
+from hpcgal.nbody.settings import HaloSection, MeshSection, ParticleCount, PatternSpeed, SnapshotSourceSection
+from hpcgal.observations.sun import HEIGHT
 
 Weight = Annotated[Number, NotNegative]
-SLOWEST_SUN = 50  # km/s; a slower one was given against the local standard of rest
 
 
 def _distinct(values: list[float]) -> list[float]:
@@ -39,11 +41,11 @@ def _distinct(values: list[float]) -> list[float]:
 Grid = AfterValidator(_distinct)
 
 
-class Particles(SnapshotSource):
+class ParticlesSection(SnapshotSourceSection):
     count: ParticleCount = Field(1_000_000, description="Particles in a model, whatever the snapshot holds")
 
 
-class DataSet(TableSection):
+class DataSetSection(TableSection):
     """A table of fields or of single stars."""
 
     frame: Literal["heliocentric", "galactocentric"] | None = Field(
@@ -66,10 +68,17 @@ class DataSet(TableSection):
     absolute_mag: Annotated[float, in_unit("mag"), Field(ge=-15, le=25)] | None = Field(
         None, description="Of the stars in bins of magnitude"
     )
-    mag_scatter: Annotated[float, in_unit("mag"), Field(ge=0, le=3)] = Field(0.0, description="Its scatter")
+    mag_scatter: Annotated[float, in_unit("mag"), Field(ge=0, le=3)] = Field(
+        0.0, description="The scatter of that absolute magnitude"
+    )
     distance_scatter: Annotated[Number, Field(ge=0, le=1)] = Field(
         0.0, description="The scatter in ln distance with which stars were put into bins"
     )
+
+    def described_by(self, keys: Mapping[str, object]) -> Self:
+        """With a mock's description for the keys that were not given. Averages of stars take no measured distances."""
+        suitable = {key: value for key, value in keys.items() if key != "distances" or self.fit == "stars"}
+        return self.model_validate(suitable | dict(self.given)) if keys else self
 
     @model_validator(mode="after")
     def _selection_rises(self) -> Self:
@@ -80,7 +89,7 @@ class DataSet(TableSection):
         return self
 
 
-class MainDataSet(DataSet):
+class DataSection(DataSetSection):
     mock: Literal["fields", "motions", "stars", "other_bar"] | None = Field(
         None,
         description='The shipped mock that is fitted if you give no table at all. By default "fields", '
@@ -88,18 +97,15 @@ class MainDataSet(DataSet):
     )
 
 
-class Sun(Section):
-    distance: Annotated[Kpc, Field(ge=1, le=1000)] = Field(8.5, description="From the Galactic centre")
-    velocity: tuple[KmS, KmS, KmS] = Field((11.1, 256.6, 7.25), description="In the Galaxy's rest frame")
+class SunInPlaneSection(SunSection):
+    """With a mock, the defaults are those of the Sun that it was observed from."""
 
-    @model_validator(mode="after")
-    def _goes_round(self) -> Self:
-        if any(self.velocity) and self.velocity[1] < SLOWEST_SUN:
-            raise ValueError("velocity must include the Galaxy's rotation, as [11.1, 256.6, 7.25] does, or be all zero")
-        return self
+    height: Annotated[Kpc, Field(ge=-1, le=1)] = Field(
+        default=HEIGHT, description="Not used: `m2m` observes its models from the Galactic plane"
+    )
 
 
-class Density(TableSection):
+class DensitySection(TableSection):
     """Without a file, the starting bar's own density is the target, unless its gravity is live."""
 
     error: Annotated[Number, Field(gt=0, le=10)] = Field(
@@ -115,30 +121,34 @@ class Density(TableSection):
         return bool(self.file or self.mock)
 
 
-class Weights(Section):
-    epsilon: Weight = Field(2.5e-3, description="The rate at which weights change, per 10 Myr")
-    alpha: Annotated[Number, Positive] = Field(5e-2, description="The rate at which sums are forgotten, per 10 Myr")
-    mu: Weight = Field(0.0, description="The weight of the entropy")
-    entropy: Literal["morganti-gerhard", "syer-tremaine"] = Field(
-        "morganti-gerhard", description="The paper's equation 8, or its equation 7"
+class WeightsSection(Section):
+    epsilon: Weight = Field(
+        2.5e-3, description="ε, the rate at which weights change, per 10 Myr (Long et al. 2013, eq. 2)"
     )
-    lambda_sum: Weight = Field(1e4, description="Holds the total weight at 1")
-    lambda_density: Weight = Field(1e-3, description="The factor on χ² of the starting bar's density")
+    alpha: Annotated[Number, Positive] = Field(
+        5e-2, description="α, the rate of the smoothing of observables in time, per 10 Myr (eq. 11)"
+    )
+    mu: Weight = Field(0.0, description="μ, the weight of the entropy (eq. 1)")
+    entropy: Literal["morganti-gerhard", "syer-tremaine"] = Field(
+        "morganti-gerhard", description="The form of the entropy: eq. 8, or eq. 7"
+    )
+    lambda_sum: Weight = Field(1e4, description="λ of the constraint that the weights add up to 1 (eq. 9)")
+    lambda_density: Weight = Field(1e-3, description="λ, the factor on χ² (eq. 3), of the starting bar's density")
     lambda_light: Weight | None = Field(
         None,
-        description="The same for fields' light. By default 1e-3 for a table whose errors are 20% or more, as the "
+        description="λ of the fields' light. By default 1e-3 for a table whose errors are 20% or more, as the "
         "paper's are, falling as their square to 1e-4",
     )
-    lambda_v_mean: Weight = Field(1e-4, description="The same for mean line-of-sight velocities")
-    lambda_v_sigma: Weight = Field(1e-4, description="The same for their dispersions")
-    lambda_pm_mean: Weight = Field(1e-4, description="The same for mean proper motions")
-    lambda_pm_sigma: Weight = Field(1e-4, description="The same for their dispersions")
-    lambda_stars: Weight = Field(1e-4, description="The same for −2 ln L of single stars")
-    lambda_density_map: Weight = Field(1e-4, description="The same for `density.file`")
+    lambda_v_mean: Weight = Field(1e-4, description="λ of mean line-of-sight velocities")
+    lambda_v_sigma: Weight = Field(1e-4, description="λ of line-of-sight dispersions")
+    lambda_pm_mean: Weight = Field(1e-4, description="λ of mean proper motions")
+    lambda_pm_sigma: Weight = Field(1e-4, description="λ of the dispersions of proper motions")
+    lambda_stars: Weight = Field(1e-4, description="λ of −2 ln L of single stars")
+    lambda_density_map: Weight = Field(1e-4, description="λ of `density.file`")
     resample_below: Annotated[Number, Field(ge=0, le=0.99)] | None = Field(
         None,
-        description="Resample when the effective number of particles falls below this share. By default 0.5 if "
-        "weights make gravity, and never otherwise",
+        description="Resample when the effective number of particles falls below this share. By default 0.5 with "
+        "live gravity or free phases, and never otherwise",
     )
 
 
@@ -146,14 +156,14 @@ class GravitySection(Section):
     live: bool = Field(False, description="Whether the potential follows the weighted particles while they are fitted")
 
 
-class Phase(Section):
+class PhaseSection(Section):
     kind: Literal["fit", "free"] = Field(description="M2M, or plain N-body evolution with the weights held")
-    duration: Annotated[Gyr, Field(gt=0, le=400)] = Field(description="Its length")
+    duration: Annotated[Gyr, Field(gt=0, le=400)] = Field(description="The length of the phase")
 
 
 class ValidationSection(Section):
     folds: Annotated[Count, Field(ge=0, le=20)] = Field(
-        0, description="Each holds out one part of the fields; 0 for none"
+        0, description="The number of folds of cross-validation over the fields; 0 for none"
     )
     mu: Annotated[list[Weight], OneOrMany, Grid, Field(max_length=20)] | None = Field(
         None, description="The entropy weights to choose among. By default only `weights.mu`"
@@ -166,15 +176,15 @@ class ValidationSection(Section):
         return self
 
 
-class Stability(Section):
+class StabilitySection(Section):
     duration: Annotated[Gyr, Field(ge=0, le=20)] = Field(0.0, description="How long the best model then evolves freely")
 
 
-class Export(Section):
+class ExportSection(Section):
     snapshot: bool = Field(False, description="Write the best model to `snapshot.hdf5`, as Gadget HDF5")
 
 
-class Evolution(Section):
+class EvolutionSection(Section):
     duration: Annotated[Gyr, Field(gt=0, le=100)] = Field(1.25, description="Of a fit without `phases`")
     update_interval: Annotated[Myr, Field(ge=0.01, le=20)] = Field(4.0, description="Between changes of the weights")
     jacobi_error: Annotated[Number, Field(ge=1e-4, le=0.03)] | None = Field(
@@ -203,18 +213,18 @@ class Evolution(Section):
         return self
 
 
-class Scan(Section):
+class ScanSection(Section):
     bar_angle: Annotated[list[Annotated[Degrees, Field(ge=-180, le=180)]], OneOrMany, Grid] = Field(
         [30.0], description="One value or a list of up to 1,000; positive with the near end at l > 0"
     )
     pattern_speed: Annotated[list[PatternSpeed], OneOrMany, Grid] | None = Field(
-        None, description="The same; positive with the disc's rotation. By default the snapshot's"
+        None, description="One value or a list; positive with the disc's rotation. By default the snapshot's"
     )
     refine: bool = Field(
         False, description="Fit closer speeds around the minimum, with the angle free, and give intervals"
     )
     refits: Annotated[Count, Field(ge=0, le=1000, multiple_of=2)] = Field(
-        16, description="Of resampled data in the refinement, for the intervals; 0 for none"
+        16, description="How many fits to resampled data give the intervals; 0 for none"
     )
     free: Annotated[list[Literal["stellar_mass", "size"]], OneOrMany] = Field(
         default_factory=list, description="Scales that are fitted too, in the refinement or with live gravity"
@@ -245,23 +255,24 @@ class Scan(Section):
 
 
 class Settings(RunSettings):
+    NOT_PHYSICS = (*RunSettings.NOT_PHYSICS, "sun.height")
     MAY_GROW = (*RunSettings.MAY_GROW, "stability.duration", "export.snapshot")
 
-    data: MainDataSet = MainDataSet()
-    extra_data: dict[str, DataSet] = Field(default_factory=dict)
-    sun: Sun = Sun()
-    particles: Particles = Particles()
+    data: DataSection = DataSection()
+    extra_data: dict[str, DataSetSection] = Field(default_factory=dict)
+    sun: SunInPlaneSection = SunInPlaneSection()
+    particles: ParticlesSection = ParticlesSection()
     halo: HaloSection = HaloSection()
     mesh: MeshSection = MeshSection()
-    density: Density = Density()
-    weights: Weights = Weights()
-    evolution: Evolution = Evolution()
-    scan: Scan = Scan()
+    density: DensitySection = DensitySection()
+    weights: WeightsSection = WeightsSection()
+    evolution: EvolutionSection = EvolutionSection()
+    scan: ScanSection = ScanSection()
     gravity: GravitySection = GravitySection()
-    phases: Annotated[list[Phase], Field(max_length=100)] = Field(default_factory=list)
+    phases: Annotated[list[PhaseSection], Field(max_length=100)] = Field(default_factory=list)
     validation: ValidationSection = ValidationSection()
-    stability: Stability = Stability()
-    export: Export = Export()
+    stability: StabilitySection = StabilitySection()
+    export: ExportSection = ExportSection()
     observables: dict[Annotated[str, Field(pattern=r"^\w+$")], Function] = Field(
         default_factory=dict, description='Your own, each as `NAME = "module:Class"`'
     )
@@ -287,33 +298,46 @@ class Settings(RunSettings):
         return "the last fit in phases" if self.phases else "evolution.duration"
 
     @property
-    def coupled(self) -> bool:
-        """Whether the weights act back on the orbits."""
+    def self_gravitating(self) -> bool:
+        """Whether the potential depends on the weights: with live gravity, or a free phase."""
         return self.gravity.live or any(phase.kind == "free" for phase in self.phases)
 
     @property
     def has_prior(self) -> bool:
-        return not self.coupled if self.density.prior is None else self.density.prior
+        return not self.self_gravitating if self.density.prior is None else self.density.prior
 
     @property
     def resample_below(self) -> float:
-        return 0.5 * self.coupled if self.weights.resample_below is None else self.weights.resample_below
+        return 0.5 * self.self_gravitating if self.weights.resample_below is None else self.weights.resample_below
 
     @property
     def mus(self) -> list[float]:
         return self.validation.mu or [self.weights.mu]
 
     @model_validator(mode="after")
+    def _take_defaults_from_mocks(self) -> Self:
+        """These go straight into the fields, so that `given` still holds only what the user gave."""
+        main, *others = stated = [stated_settings(data.file) for data in (self.data, *self.extra_data.values())]
+        sun = MOCK_SUN if self.mock else next((each["sun"] for each in stated if each), {})
+        extra = zip(self.extra_data.items(), others, strict=True)
+        vars(self).update(
+            sun=SunInPlaneSection.model_validate(sun | dict(self.sun.given)),
+            data=self.data.described_by(main.get("data", {})),
+            extra_data={name: data.described_by(each.get("data", {})) for (name, data), each in extra},
+        )
+        return self
+
+    @model_validator(mode="after")
     def _no_conflicts(self) -> Self:
-        if self.phases and self.evolution.duration != Evolution().duration:
+        if self.phases and self.evolution.duration != EvolutionSection().duration:
             raise ValueError("phases and evolution.duration conflict: each phase has its own duration")
         if self.phases and not any(phase.kind == "fit" for phase in self.phases):
             raise ValueError('phases: one at least must have kind = "fit"')
-        if self.coupled and self.particles.potential == "direct":
+        if self.self_gravitating and self.particles.potential == "direct":
             raise ValueError(
                 'particles.potential = "direct" conflicts with live gravity and free phases, which use the mesh'
             )
-        if self.scan.free and not (self.scan.refine or self.coupled):
+        if self.scan.free and not (self.scan.refine or self.self_gravitating):
             raise ValueError("scan.free needs scan.refine = true, or gravity.live = true")
         if self.density.mock and not self.density.file and self.mock != "other_bar":
             raise ValueError("density.mock: would mix a mock density with other data; give your own as density.file")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hpcgal.nbody.bar import measure_bar
+from hpcgal.nbody.model.bar import measure_bar
 from hpcgal.orbits.leapfrog import finish_step, leapfrog
-from hpcgal.orbits.stepping import JacobiWatch, RotatingFrame
+from hpcgal.orbits.stepping import JacobiMonitor, RotatingFrame
 from hpcgal.potentials.direct import direct_potential
 from hpcgal.potentials.mesh import Axis, Mesh
 from hpcgal.potentials.poisson import PoissonSolver
@@ -45,7 +45,7 @@ def probe(device: Device) -> dict[str, np.ndarray]:
         moved = xv.copy()
         stepper(device, moved, dt, steps, field, f32(-40))
         found[name] = device.get(moved - xv)
-    watch = JacobiWatch(RotatingFrame(device, field, 40), xv)
+    watch = JacobiMonitor(RotatingFrame(device, field, 40), xv)
     watch.see(xv * f32(1.1))
     found["jacobi"] = np.stack([device.get(watch.start), device.get(watch.largest)])
     found["measure_bar"] = np.array(measure_bar(Ranks(), xv, shares, 3.5, device))[:, None]

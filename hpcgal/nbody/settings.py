@@ -24,7 +24,7 @@ from hpcgal.app.settings import (
 
 ParticleCount = Annotated[Count, Field(ge=1, le=2_000_000_000)]
 PatternSpeed = Annotated[KmSKpc, Field(ge=-1000, le=1000)]
-Cells = Annotated[Count, Field(ge=16, le=240, multiple_of=2)]  # table indices must be exact in float32
+CellCount = Annotated[Count, Field(ge=16, le=240, multiple_of=2)]  # table indices must be exact in float32
 
 
 class HaloSection(Section):
@@ -35,14 +35,14 @@ class HaloSection(Section):
 
 
 class MeshSection(Section):
-    plane_cells: Cells = Field(96, description="Along x and along y")
-    height_cells: Cells = Field(64, description="Along z")
+    plane_cells: CellCount = Field(96, description="Along x and along y")
+    height_cells: CellCount = Field(64, description="Along z")
     plane_cell: Annotated[Kpc, Field(ge=0.005, le=2)] = Field(0.08, description="The width of the central cell")
     height_cell: Annotated[Kpc, Field(ge=0.005, le=2)] = Field(0.04, description="Its height")
     softening: Annotated[Kpc, Field(ge=0.001, le=2)] = Field(0.06, description="Plummer's")
 
 
-class SnapshotSource(TableSection):
+class SnapshotSourceSection(TableSection):
     """A snapshot to start from; without a file, the shipped bar."""
 
     types: Annotated[list[int], OneOrMany] | None = Field(
@@ -61,18 +61,18 @@ class SnapshotSource(TableSection):
         return pieces_of(self.file) if isinstance(self.file, Path) and self.file.is_file() else []
 
 
-class Disc(Section):
+class DiscSection(Section):
     mass: Annotated[SolarMasses, Field(ge=1e7, le=1e13)] = Field(4.25e10, description="Of all stars")
     scale_length: Annotated[Kpc, Field(ge=0.3, le=15)] = Field(1.9, description="Σ ∝ exp(−R/length), cut at ten")
     scale_height: Annotated[Kpc, Field(ge=0.02, le=5)] = Field(0.2, description="ρ ∝ sech²(z/height), cut at ten")
     toomre_q: Annotated[Number, Field(gt=0, le=5)] = Field(1.2, description="The same at all radii")
 
 
-class Particles(Section):
+class ParticlesSection(Section):
     count: Annotated[ParticleCount, Field(ge=100)] = Field(1_000_000, description="Particles in the disc")
 
 
-class Evolution(Section):
+class EvolutionSection(Section):
     duration: Annotated[Gyr, Field(gt=0, le=100)] = Field(1.94, description="Of the run")
     step: Annotated[Myr, Field(ge=1e-3)] = Field(
         1.0, description="One that is unstable at the disc's centre is refused"
@@ -96,9 +96,9 @@ class SnapshotSection(Section):
 
 
 class Settings(RunSettings):
-    particles: Particles = Particles()
-    disc: Disc = Disc()
+    particles: ParticlesSection = ParticlesSection()
+    disc: DiscSection = DiscSection()
     halo: HaloSection = HaloSection()
     mesh: MeshSection = MeshSection()
-    evolution: Evolution = Evolution()
+    evolution: EvolutionSection = EvolutionSection()
     snapshot: SnapshotSection = SnapshotSection()

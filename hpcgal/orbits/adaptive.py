@@ -20,7 +20,7 @@ from hpcgal.runtime.single import HALF, ZERO, f32
 Table = ellipsoidal.EllipsoidalTable | lattice.LatticeTable
 
 # A step is at least this much of the time to the next snapshot, so that float32 counts it and every orbit ends.
-SHORTEST = f32(2e-7)
+MIN_STEP_FRACTION = f32(2e-7)
 
 # A state is x, y, z, vx, vy, vz; the acceleration; then these:
 LEFT, STEP, LONGEST = 9, 10, 11  # the time to the next snapshot, the next step's size, and the limit on that
@@ -62,7 +62,9 @@ def _kick_and_drift(state: tuple, spin: f32) -> tuple:
 @scalar
 def _kick(state: tuple, pull: tuple, turn: f32) -> tuple:
     dt, longest = _step(state), state[LONGEST]
-    step = max(min(longest, turn / f32(math.sqrt(pull[3] + f32(1e-30)))), SHORTEST * max(abs(state[LEFT]), longest))
+    step = max(
+        min(longest, turn / f32(math.sqrt(pull[3] + f32(1e-30)))), MIN_STEP_FRACTION * max(abs(state[LEFT]), longest)
+    )
     return _kicked(state, dt, pull[0], pull[1], pull[2]) + pull[:3] + (state[LEFT] - dt, step, longest)
 
 

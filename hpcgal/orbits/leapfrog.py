@@ -11,7 +11,7 @@ from hpcgal.runtime.single import HALF, ONE, f32
 
 type Point = tuple[f32, f32, f32, f32, f32, f32]
 
-LARGEST_TURN = 0.4  # radians a step; up to here the series in `drift` are exact in float32
+MAX_TURN = 0.4  # radians a step; up to here the series in `drift` are exact in float32
 
 
 @scalar

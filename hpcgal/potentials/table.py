@@ -29,7 +29,7 @@ SPILT_BITS = 2 * BITS - 32  # of the middle neighbour, which lie in the upper ha
 
 @dataclass(frozen=True)
 class Halo:
-    """Φ = ½ v_c² ln(1 + r²/r_c²): equation 18 of Long et al. (2013)."""
+    """Φ = ½ v_c² ln(1 + r²/r_c²): Long et al. (2013), eq. 18."""
 
     v_c: float
     r_c: float
@@ -86,7 +86,7 @@ def _pack(i: int, words: Array, flat: Array, layer: int, low: f32, per_quantum: 
 
 @scalar
 def spline(first: f32, middle: f32, last: f32, t: f32) -> tuple[f32, f32]:
-    """Value and slope of a quadratic B-spline."""
+    """Value and derivative of a quadratic B-spline."""
     rise = middle - first
     slope = rise + t * (last - middle - rise)
     return middle + HALF * (t * (rise + slope) - rise), slope

@@ -12,7 +12,7 @@ import pytest
 import hpcgal
 from hpcgal.__main__ import main
 from hpcgal.app.examples import INPUTS
-from hpcgal.m2m.data import SHIPPED_MOCK
+from hpcgal.m2m.data.mock import SHIPPED_MOCK
 
 SMALL = ["--set", "particles.count=5000", "--set", "evolution.duration=0.1"]
 

@@ -17,9 +17,9 @@ from hpcgal.app.checkpoints import Checkpoints
 from hpcgal.app.output import claim_folder
 from hpcgal.errors import InputError, Stopped, StorageError
 from hpcgal.io.snapshots import snapshot_time
-from hpcgal.m2m.data import SHIPPED_MOCK
-from hpcgal.m2m.groups import Group
-from hpcgal.m2m.model import Models
+from hpcgal.m2m.data.mock import SHIPPED_MOCK
+from hpcgal.m2m.fitting.evolution import ModelEvolution
+from hpcgal.m2m.fitting.groups import RankGroup
 from hpcgal.units import MYR
 from tests.helpers import ALONE
 from tests.runtime import small_runs
@@ -185,7 +185,7 @@ def test_a_disc_lengthened_only_a_little_writes_its_other_particles_anew(runs, f
 @pytest.fixture
 def failing(monkeypatch):
     """The speeds in `.speeds` raise, and `.tried` lists all that were begun."""
-    fit = Group.fit
+    fit = RankGroup.fit
 
     def fit_or_fail(group, name, plan, *arguments):
         fit_or_fail.tried.append(plan.speed)
@@ -194,7 +194,7 @@ def failing(monkeypatch):
         return fit(group, name, plan, *arguments)
 
     fit_or_fail.speeds, fit_or_fail.tried = {36}, []
-    monkeypatch.setattr(Group, "fit", fit_or_fail)
+    monkeypatch.setattr(RankGroup, "fit", fit_or_fail)
     return fit_or_fail
 
 
@@ -238,7 +238,7 @@ def test_merged_parts_give_the_whole_scan_with_no_more_work(runs, unbroken, monk
         result = runs["scan"](f"part{part}", scan={"part": part, "parts": 2})
         assert result.arrays["scan/pattern_speed"].tolist() == [(30, 45)[part - 1]]
     assert_identical(runs["scan"]("one_missing", merge=["cancelled", "part2"]), unbroken["scan"])
-    monkeypatch.delattr(Models, "update")
+    monkeypatch.delattr(ModelEvolution, "update")
     assert_identical(runs["scan"]("all", merge=["part1", "part2"]), unbroken["scan"])
     with pytest.raises(InputError, match=r"cannot merge part1 with other physics: seed"):
         runs["scan"]("other", merge=["part1"], seed=5)

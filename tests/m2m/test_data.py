@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from hpcgal.errors import InputError
 from hpcgal.m2m import Settings
-from hpcgal.m2m.data import read_data
+from hpcgal.m2m.data.tables import read_data
 from tests.helpers import write_table
 
 INPUTS = Path(__file__).parents[2] / "inputs"
@@ -87,7 +87,7 @@ def test_velocities_need_a_frame(read, columns):
 
 def test_heliocentric_stars_are_converted_before_they_are_binned(read):
     l, b = np.radians(STARS["l"]), np.radians(STARS["b"])
-    sun = 11.1 * np.cos(l) * np.cos(b) + 256.6 * np.sin(l) * np.cos(b) + 7.25 * np.sin(b)
+    sun = 12.9 * np.cos(l) * np.cos(b) + 245.6 * np.sin(l) * np.cos(b) + 7.78 * np.sin(b)
     fields, _ = read(STARS | {"v": STARS["v"] - sun}, frame="heliocentric")
     assert fields.value[0, 1:] == pytest.approx([0, STARS["v"].std(ddof=1)], abs=1e-6)
     assert fields.error[0, 1:] == pytest.approx(STARS["v"].std(ddof=1) / np.sqrt([40, 78]))
@@ -246,7 +246,7 @@ def test_single_stars_may_lack_components_and_lonely_ones_are_kept(read):
         {"l": [0, 9, 9, 3], "b": [1, 1, 1, 1], "v": [10, nan, nan, 5], "pm_l": [nan, -6, nan, -5]}, fit="stars"
     )
     np.testing.assert_equal(stars.value, [[10, nan, nan], [5, -5, nan], [nan, -6, nan]])
-    assert stars.by_light
+    assert stars.weighted_by_light
     assert "left out 1 stars" in warnings
 
 

@@ -7,30 +7,28 @@ import pytest
 from astropy.table import Table
 
 from hpcgal import m2m
-from hpcgal.app.job import Job
-from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.m2m.data import SHIPPED_MOCK, read_data
-from hpcgal.m2m.mock import count_fields
-from hpcgal.m2m.observables.choice import observables
-from hpcgal.m2m.scan import scan
-from hpcgal.m2m.surface import lowest_point
+from hpcgal.m2m.data.mock import MOCK_SUN, SHIPPED_MOCK
+from hpcgal.m2m.data.observing import count_fields
+from hpcgal.m2m.data.tables import read_data
+from hpcgal.m2m.fitting.surface import lowest_point
+from hpcgal.m2m.model.observables.choice import observables
 from hpcgal.observations.frames import at_bar_angle
-from hpcgal.runtime.devices import CPU
-from tests.helpers import ALONE, field_moments, make_fields, shipped_bar, write_table
+from tests.helpers import field_moments, make_fields, shipped_bar, write_table
 
 INPUTS = Path(__file__).parents[2] / "inputs"
 BRIEF = {"particles": {"count": 10_000}, "evolution": {"duration": "100 Myr"}, "scan": {"bar_angle": 27}}
+BRIEF["sun"] = MOCK_SUN
 
 
 def fit(**settings):
     """The result and its warnings, with no files or figures."""
-    job = Job(ALONE, CPU, Reporter(speaks=False), None)
-    return scan(m2m.Settings.of(BRIEF | settings), job), " ".join(job.reporter.warnings)
+    result = m2m.fit(None, BRIEF | settings, quiet=True)
+    return result, " ".join(result.diagnostics["warnings"])
 
 
 def final_weights(result):
-    return result.arrays["particles/weight"].values
+    return result.arrays["particles/weight"]
 
 
 def galactocentric(file, **columns):
@@ -98,9 +96,9 @@ def test_the_fitted_particles_are_a_clockwise_bar_at_the_best_angle(scanned):
 
 def test_a_best_value_on_the_edge_is_flagged():
     result, warnings = fit(scan={"bar_angle": [50, 65, 80]}, particles={"count": 30_000})
-    assert result.diagnostics["on_edge"]
+    assert result.diagnostics["on_edge"] == ["bar_angle"]
     assert result.diagnostics["notes"] == {"bar_angle": "at the edge", "pattern_speed": "held fixed"}
-    assert "best bar_angle is at the edge" in warnings
+    assert "best bar_angle lies at the edge" in warnings
 
 
 def test_the_lowest_point_lies_between_the_models():
@@ -131,7 +129,9 @@ def test_heliocentric_data_in_two_sets_give_the_same_fit(alone, mock, tmp_path):
     result, _ = fit(data=first, extra_data={"rest": {"file": rest, "frame": "heliocentric"}})
     assert result.diagnostics["chi2"] == pytest.approx(alone.diagnostics["chi2"], rel=1e-6)
     assert final_weights(result) == pytest.approx(final_weights(alone), rel=1e-5)
-    assert "check each data set's frame" in fit(data=galactocentric(tmp_path / "wrong.csv", **moving))[1]
+    wrong, warnings = fit(data=galactocentric(tmp_path / "wrong.csv", **moving))
+    assert "check each data set's frame" in warnings
+    assert (wrong.diagnostics["poor_fit"], result.diagnostics["poor_fit"]) == (True, False)
 
 
 def test_weights_draw_the_model_to_data_that_it_did_not_match(tmp_path):
@@ -234,13 +234,13 @@ def test_light_has_the_papers_strength_only_with_the_papers_errors(tmp_path):
         columns = {"l": [0, 2], "b": [-4, -4], "size": [2, 2], "light": [0.01, 0.02]}
         return {"file": write_table(tmp_path / f"{error}.csv", **columns, light_error=[0.01 * error, 0.02 * error])}
 
-    def strengths(**weights):
+    def lambdas(**weights):
         tables = {str(k): table(error) for k, error in enumerate((0.5, 0.2, 0.1, 0.03))}
         settings = m2m.Settings.of({"extra_data": tables, "weights": weights})
-        return observables(settings, read_data(settings))["fields"].strengths[::6]
+        return observables(settings, read_data(settings))["fields"].lambdas[::6]
 
-    assert strengths() == pytest.approx([1e-3, 1e-3, 2.5e-4, 1e-4])
-    assert strengths(lambda_light=0.5) == pytest.approx([0.5] * 4)
+    assert lambdas() == pytest.approx([1e-3, 1e-3, 2.5e-4, 1e-4])
+    assert lambdas(lambda_light=0.5) == pytest.approx([0.5] * 4)
 
 
 def test_mock_fields_are_counted_as_in_numpy():

@@ -12,17 +12,17 @@ from scipy.stats import cauchy, multivariate_normal
 
 from hpcgal.errors import InputError
 from hpcgal.m2m import Binned
-from hpcgal.m2m.catalogue import Catalogue
-from hpcgal.m2m.density_table import DensityMap
-from hpcgal.m2m.fields import OBSERVABLES, SHELLS
-from hpcgal.m2m.mock import IMAGES
-from hpcgal.m2m.observables import single_stars
-from hpcgal.m2m.observables.base import LIGHT_STEPS, Observable
-from hpcgal.m2m.observables.batch import Arrays, Batch
-from hpcgal.m2m.observables.density_map import MappedDensity
-from hpcgal.m2m.observables.field_moments import FieldMoments
-from hpcgal.m2m.observables.star_likelihood import weigh
-from hpcgal.m2m.plan import view_of
+from hpcgal.m2m.data.catalogue import StarCatalogue
+from hpcgal.m2m.data.density_table import DensityMap
+from hpcgal.m2m.data.fields import OBSERVABLES, SHELLS
+from hpcgal.m2m.data.observing import IMAGES
+from hpcgal.m2m.model.observables import single_stars
+from hpcgal.m2m.model.observables.base import LIGHT_STEPS, Observable
+from hpcgal.m2m.model.observables.batch import Batch, BatchArrays
+from hpcgal.m2m.model.observables.density_map import MappedDensity
+from hpcgal.m2m.model.observables.field_moments import FieldMoments
+from hpcgal.m2m.model.observables.star_likelihood import star_log_likelihoods
+from hpcgal.m2m.model.plan import view_of
 from hpcgal.m2m.probe import probe_batch, probe_observables
 from hpcgal.observations.frames import at_bar_angle, proper_motions
 from hpcgal.runtime.devices import CPU
@@ -73,10 +73,10 @@ def observe(observable, xv, weights=None, slopes=None):
     observable.start(CPU, ALONE, COUNT)
     observable.moved(xv)
     table, sums = np.float32([[*view, LIGHT_STEPS / COUNT, 0]]), new_sums(CPU, 1, observable.size)
-    arrays = Arrays(xv, np.float32([weights]), pushes[None], table, np.float32([slopes]), sums)
+    arrays = BatchArrays(xv, np.float32([weights]), pushes[None], table, np.float32([slopes]), sums)
     observable.see_all(Batch(arrays, table, range(1), (0, observable.size)))
     sums = sums[0, 0] / LIGHT_STEPS
-    return observable.compare(sums[None], observable.strengths[None]), pushes
+    return observable.compare(sums[None], observable.lambdas[None]), pushes
 
 
 def moving_fields(value=np.nan):
@@ -96,14 +96,14 @@ def test_fields_see_the_proper_motions_that_astropy_does(xv, in_box):
     assert 4 * COUNT * found[:2, 0] == pytest.approx([len(shell), MIDDLE[shell].sum()], rel=1e-3)
 
 
-@pytest.mark.parametrize("by_light", [False, True])
-def test_a_stars_likelihood_is_the_mixture_that_scipy_finds(xv, in_box, by_light, monkeypatch):
+@pytest.mark.parametrize("weighted_by_light", [False, True])
+def test_a_stars_likelihood_is_the_mixture_that_scipy_finds(xv, in_box, weighted_by_light, monkeypatch):
     monkeypatch.setattr(single_stars, "BORROWED_IMAGES", 0)
     shell, values = in_box
     value = np.array([[60, -5, 1], [-140, np.nan, -2], [np.nan, -9, 3], [20, -6, 60]])
     error, distance = np.tile([8, 1.5, 1], (4, 1)), np.array([[7, 0.4], [8, 0.5], [8.2, 0], [9, 0.3]])
-    stars = Catalogue(
-        np.array([BOX]), np.zeros(4, int), value, error, np.full(4, 0.6), distance, MIDDLE, by_light, True
+    stars = StarCatalogue(
+        np.array([BOX]), np.zeros(4, int), value, error, np.full(4, 0.6), distance, MIDDLE, weighted_by_light, True
     )
     noise = np.diag(error[0] ** 2) + 0.6 * 1.5 * np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]])
     vague = (100 * np.array([1, 1 / 8 / 4.74047, 1 / 8 / 4.74047])) ** 2
@@ -111,7 +111,7 @@ def test_a_stars_likelihood_is_the_mixture_that_scipy_finds(xv, in_box, by_light
     expected = 0
     for star, chances in zip(value, stars.shell_weights(slice(None)), strict=True):
         has, shells = ~np.isnan(star), np.flatnonzero(chances)
-        chances = chances[shells] * (np.bincount(shell)[shells] if by_light else 1)
+        chances = chances[shells] * (np.bincount(shell)[shells] if weighted_by_light else 1)
         cells = (values[has][:, shell == k] for k in shells)
         each = [multivariate_normal(c.mean(1), np.cov(c, ddof=0) + noise[has][:, has]).pdf(star[has]) for c in cells]
         outlier = 1e-3 * cauchy.pdf(star, np.nanmean(value, axis=0), 2 * own)[has].prod()
@@ -124,12 +124,14 @@ def test_ranks_share_out_single_stars_without_changing_a_bit(count, size, seed):
     random = np.random.default_rng(seed)
     value, distance = random.normal(0, [100, 3, 3], (count, 3)), random.uniform([4, 0], [12, 2], (count, 2))
     parts = value, np.ones((count, 3)), np.zeros(count), distance, np.ones_like(MIDDLE)
-    stars = single_stars.SingleStars(Catalogue(np.array([BOX] * 2), np.arange(count) % 2, *parts, True, True), 1, SUN)
+    stars = single_stars.SingleStars(
+        StarCatalogue(np.array([BOX] * 2), np.arange(count) % 2, *parts, True, True), 1, SUN
+    )
     cells = np.float32(random.uniform(0.5, 1, (2 * len(MIDDLE), 10)) * [1, 1, 1, 1, 1, 1, 1, 0.1, 0.1, 0.1])
 
     def sums(rank, size):
         table = stars._star_table(CPU, SimpleNamespace(rank=rank, size=size))
-        return weigh(CPU, table, cells[None])
+        return star_log_likelihoods(CPU, table, cells[None])
 
     assert sums(0, 1).any()
     np.testing.assert_array_equal(sum(sums(rank, size) for rank in range(size)), sums(0, 1))
@@ -180,7 +182,7 @@ def test_pushes_are_the_slope_of_chi2(xv, name):
     pushes = observe(observable, xv, slopes=observe(observable, xv)[0].gradient[0])[1]
     for direction in (np.sign(pushes), np.sin(xv[0]) + np.tanh(xv[4] / 100)):
         up, down = (observe(observable, xv, 1 + step * direction)[0].chi2[0] for step in (0.01, -0.01))
-        slope = np.nansum(observable.strengths * (up - down)) / 2 / 0.02
+        slope = np.nansum(observable.lambdas * (up - down)) / 2 / 0.02
         assert pushes @ direction / COUNT == pytest.approx(slope, rel=0.01)
 
 
@@ -189,7 +191,7 @@ def test_a_users_own_see_is_given_each_model_in_turn(xv):
         size, compare = 1, None
 
         def see(self, sample, slopes):
-            sample.pushes[:] += slopes[0] * sample.viewing.size
+            sample.force_of_change[:] += slopes[0] * sample.viewing.size
             return np.int64([sample.weights[0] * 1000])
 
     batch = probe_batch(CPU, xv, 2)

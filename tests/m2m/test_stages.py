@@ -12,13 +12,15 @@ from hpcgal import m2m
 from hpcgal.app.checkpoints import Checkpoints
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import Stopped
-from hpcgal.m2m import memory
-from hpcgal.m2m.check_plots import check_figures
-from hpcgal.m2m.data import read_data
-from hpcgal.m2m.mock import observed
-from hpcgal.m2m.refinement import SPEEDS, minima
-from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSource
-from hpcgal.nbody.starting import prepare
+from hpcgal.m2m.data.mock import MOCK_SUN
+from hpcgal.m2m.data.observing import observed
+from hpcgal.m2m.data.tables import read_data
+from hpcgal.m2m.fitting import memory
+from hpcgal.m2m.fitting.refinement import SPEEDS, minima
+from hpcgal.m2m.output.check_figures import check_figures
+from hpcgal.nbody.model.starting import prepare
+from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSourceSection
+from hpcgal.observations import Sun
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, shipped_bar
 from tests.m2m.test_fits import fit
@@ -84,7 +86,7 @@ def test_a_live_fit_from_the_wrong_bar_finds_the_right_one_and_exports_it(tmp_pa
     assert found["stellar_mass"] == pytest.approx(truth["stellar_mass"], rel=0.1)
     assert result.diagnostics["stable"]
 
-    source, best = SnapshotSource(file=result.folder / "snapshot.hdf5"), result.diagnostics["best_model"]
+    source, best = SnapshotSourceSection(file=result.folder / "snapshot.hdf5"), result.diagnostics["best_model"]
     again = prepare(source, HaloSection(**result.diagnostics["halo"]), MeshSection(), ALONE, CPU, Reporter(False))
     assert again.report["virial_ratio"] == pytest.approx(1, abs=0.03)
     assert (again.mass, again.pattern_speed) == pytest.approx((best["stellar_mass"], best["pattern_speed"]), rel=1e-3)
@@ -100,7 +102,7 @@ def scaled_bar():
 
 @pytest.fixture(scope="module")
 def scaled_mock(tmp_path_factory):
-    table = observed(scaled_bar(), "fields", 35, 1)
+    table = observed(scaled_bar(), "fields", 35, 1, Sun(**MOCK_SUN))
     table.write(file := tmp_path_factory.mktemp("mock") / "scaled.ecsv")
     return {"file": file, "frame": "galactocentric"}
 
@@ -121,7 +123,7 @@ def test_a_fixed_potential_says_when_it_is_the_wrong_bar(scaled_mock):
     result, warnings = fit(data=scaled_mock, scan=scan, evolution=evolution, mesh=small_runs.MESH)
     assert result.diagnostics["preferred_size"] == pytest.approx(0.75, abs=0.1)
     assert "the data prefer a bar 0." in warnings
-    assert result.diagnostics["notes"]["bar_angle"] == "wrong starting bar"
+    assert result.diagnostics["notes"]["bar_angle"].endswith("wrong starting bar")
 
 
 def test_refits_scatter_as_the_minimum_of_a_noisy_curve_does():
@@ -169,7 +171,7 @@ def test_single_stars_give_the_mass_of_their_bar():
 
 
 def test_a_density_alone_gives_the_mass_and_size_of_a_scaled_bar(tmp_path):
-    observed(scaled_bar(), "density", 35, 1).write(file := tmp_path / "density.ecsv")
+    observed(scaled_bar(), "density", 35, 1, Sun(**MOCK_SUN)).write(file := tmp_path / "density.ecsv")
     scan = {"bar_angle": 27, "refine": True, "refits": 0, "free": ["stellar_mass", "size"]}
     result, _ = fit(density={"file": file}, scan=scan, evolution={"duration": 0.3})
     assert result.estimates["stellar_mass"].value == pytest.approx(1.2 * 4.25e10, rel=0.06)

@@ -10,13 +10,13 @@ from scipy.optimize import brentq
 from scipy.stats import chi2
 
 from hpcgal.m2m import Settings
-from hpcgal.m2m.data import read_data
-from hpcgal.m2m.fields import LINE_OF_SIGHT, SHELLS
-from hpcgal.m2m.observables.constraints import Constraints
-from hpcgal.m2m.observables.density import RADIAL, RINGS, SHAPE, VERTICAL, Rings, as_density
-from hpcgal.m2m.observables.field_moments import FieldMoments
-from hpcgal.m2m.plan import Plan
-from hpcgal.m2m.weights import WeightEvolution, sum_constraint_factor
+from hpcgal.m2m.data.fields import LINE_OF_SIGHT, SHELLS
+from hpcgal.m2m.data.tables import read_data
+from hpcgal.m2m.fitting.weights import WeightEvolution, sum_constraint_factor
+from hpcgal.m2m.model.observables.constraints import Constraints
+from hpcgal.m2m.model.observables.density import RADIAL, RINGS, SHAPE, VERTICAL, Rings, as_density
+from hpcgal.m2m.model.observables.field_moments import FieldMoments
+from hpcgal.m2m.model.plan import Plan
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, field_moments, make_fields, seen_from_sun, shipped_bar, write_table
 

@@ -6,8 +6,8 @@ from hpcgal import nbody
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.nbody.bar import Bar, mean_pattern_speed, measure_bar
-from hpcgal.nbody.simulation import Simulation
+from hpcgal.nbody.fitting.simulation import Simulation
+from hpcgal.nbody.model.bar import Bar, mean_pattern_speed, measure_bar
 from hpcgal.potentials.symmetry import HALF_TURN
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.devices import CPU

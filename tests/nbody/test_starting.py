@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from hpcgal.errors import InputError
-from hpcgal.nbody.resample import resample
+from hpcgal.nbody.model.resample import resample
 from hpcgal.orbits.stepping import RotatingFrame
 from hpcgal.runtime.devices import CPU
 from tests.helpers import ALONE, MASS, prepared, shipped_bar, write_table

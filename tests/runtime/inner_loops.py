@@ -8,12 +8,12 @@ from hpcgal import m2m, nbody
 from hpcgal.app.info import TOLERANCE, difference
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
-from hpcgal.m2m.observables.constraints import Constraints
-from hpcgal.m2m.plan import Plan
+from hpcgal.m2m.fitting.weights import WeightEvolution
+from hpcgal.m2m.model.observables.constraints import Constraints
+from hpcgal.m2m.model.plan import Plan
 from hpcgal.m2m.probe import probe_observables
-from hpcgal.m2m.weights import WeightEvolution
+from hpcgal.nbody.fitting.simulation import Simulation
 from hpcgal.nbody.probe import COUNT, probe_particles
-from hpcgal.nbody.simulation import Simulation
 from hpcgal.runtime.devices import CPU, choose_device
 from hpcgal.runtime.ranks import Ranks
 

@@ -8,15 +8,14 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from hpcgal import m2m, nbody
 from hpcgal.app.command import exit_status
-from hpcgal.app.old_run import run_job
-from hpcgal.m2m.data import MOCK_FILES, MOCKS
-from hpcgal.m2m.scan import scan
-from hpcgal.nbody.simulation import simulate
+from hpcgal.app.method import Method
+from hpcgal.m2m.data.mock import MOCK_FILES, MOCKS
 
 MESH = {"plane_cells": 32, "height_cells": 24, "plane_cell": 0.2, "height_cell": 0.1}
 STARS = MOCK_FILES["stars"][0]
@@ -50,11 +49,11 @@ RUNS["two_particles_live"] |= {key: RUNS["two_particles"][key] for key in ("part
 
 def run(name, folder, device="cpu", resume=False, merge=(), **changes):
     """`changes` are sections, whose keys replace those of the run."""
-    method, package, compute = ("nbody", nbody, simulate) if name == "disc" else ("m2m", m2m, scan)
     tables = RUNS[name] | {
         key: RUNS[name].get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()
     }
-    return run_job(method, package.Settings.of(tables), compute, lambda result: (), folder, device, resume, merge)
+    with patch.object(Method, "figures", return_value={}):
+        return (nbody if name == "disc" else m2m).run(tables, folder, device, resume, merge)
 
 
 def assert_identical(found, expected):

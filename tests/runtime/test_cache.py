@@ -49,7 +49,7 @@ def test_every_new_signature_is_compiled_under_the_lock_and_only_once(tmp_path, 
 
 
 def test_nothing_is_cached_inside_the_install():
-    from hpcgal.m2m.kernels import track_range
+    from hpcgal.m2m.fitting.kernels import track_range
 
     before = numba.config.CACHE_DIR
     kernel = Path(track_range._cpu.stats.cache_path)

@@ -98,7 +98,7 @@ def test_no_probe_reaches_outside_an_array(python, tmp_path):
     """A plain process fills the cache first, and its kernels must not stand in for the checked ones."""
     planted = """
 import numpy as np
-from hpcgal.m2m.observables.density import _find_rings
+from hpcgal.m2m.model.observables.density import _find_rings
 from hpcgal.runtime.devices import CPU
 _find_rings(CPU, 5, np.zeros(5, np.int32), np.ones((7, 4), np.float32)[:6])
 """
@@ -132,7 +132,11 @@ def test_every_kernel_compiles_to_single_precision_ptx(launchers, compilations):
 
 @needs_numba_cuda
 def test_kernels_that_share_sums_add_atomically(compilations):
-    for name in ("m2m_kernels_apply_forces", "m2m_observables_cells__visit_cells", "potentials_mesh__deposit"):
+    for name in (
+        "m2m_fitting_kernels_apply_forces",
+        "m2m_model_observables_cells__visit_cells",
+        "potentials_mesh__deposit",
+    ):
         assert re.search(r"\b(atom|red)\.", compilations[0][f"hpcgal_{name}"]["ptx"]), name
 
 

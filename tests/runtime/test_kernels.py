@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import hpcgal
-from hpcgal.m2m import kernels
-from hpcgal.m2m.observables.constraints import Constraints
-from hpcgal.m2m.observables.density import RINGS
+from hpcgal.m2m.fitting import kernels
+from hpcgal.m2m.model.observables.constraints import Constraints
+from hpcgal.m2m.model.observables.density import RINGS
 from hpcgal.m2m.probe import probe_batch, probe_observables
 from hpcgal.nbody.probe import COUNT, probe_particles
 from hpcgal.orbits.leapfrog import leapfrog
@@ -75,8 +75,8 @@ def scratch(tmp_path):
 def test_ranks_on_an_empty_cache_compile_each_kernel_once(python, scratch):
     script = """
 import numpy as np
-from hpcgal.m2m import kernels
-from hpcgal.m2m.observables import density
+from hpcgal.m2m.fitting import kernels
+from hpcgal.m2m.model.observables import density
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import world
 
@@ -97,14 +97,14 @@ if ranks.is_root:
 def test_editing_a_callee_in_another_file_changes_the_result(python, scratch):
     script = """
 import numpy as np
-from hpcgal.m2m.observables.cells import find_pixels
-from hpcgal.m2m.plan import view_of
-from hpcgal.m2m.observables.sky import Grid
+from hpcgal.m2m.model.observables.cells import find_pixels
+from hpcgal.m2m.model.plan import view_of
+from hpcgal.m2m.model.observables.sky import PixelGrid
 from hpcgal.runtime.devices import CPU
 
 pixels = np.empty((1, 2, 1), np.uint16)
 table = np.array([view_of(np.zeros(3), 8, 1)])
-find_pixels(CPU, range(1), 1, pixels, np.ones((6, 1), np.float32), table, Grid(*np.float32([-1, -1, 64, 64])))
+find_pixels(CPU, range(1), 1, pixels, np.ones((6, 1), np.float32), table, PixelGrid(*np.float32([-1, -1, 64, 64])))
 print(pixels[0, 0, 0])
 """
 
@@ -113,6 +113,6 @@ print(pixels[0, 0, 0])
         assert done.returncode == 0, done.stderr
         return int(done.stdout)
 
-    before, callee = pixel(), scratch / "hpcgal/m2m/observables/sky.py"
+    before, callee = pixel(), scratch / "hpcgal/m2m/model/observables/sky.py"
     callee.write_text(callee.read_text().replace("np.int32(row) + 1)", "np.int32(row) + 1001)"))
     assert pixel() == before + 1000

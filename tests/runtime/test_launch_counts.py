@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from hpcgal.m2m.model import Models
-from hpcgal.nbody.simulation import Simulation
+from hpcgal.m2m.fitting.evolution import ModelEvolution
+from hpcgal.nbody.fitting.simulation import Simulation
 from tests.runtime import small_runs
 from tests.runtime.stand_in import WORK
 
@@ -35,7 +35,7 @@ def counted(launches, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("angles", [[27], SEVEN])
 def test_an_update_costs_the_same_for_any_number_of_models(counted, angles):
-    rows = counted(Models, "update", "scan", scan={"bar_angle": angles, "pattern_speed": 36})
+    rows = counted(ModelEvolution, "update", "scan", scan={"bar_angle": angles, "pattern_speed": 36})
     assert (rows[1, :4] <= [9, 3, 2, 1]).all()
     assert (rows[-1, :4] <= [10, 3, 3, 1]).all()  # the last fifth also follows each weight's range
 
@@ -43,7 +43,7 @@ def test_an_update_costs_the_same_for_any_number_of_models(counted, angles):
 def test_single_stars_and_a_density_map_are_launched_once_for_all_models(counted):
     data = {key: small_runs.RUNS["everything"][key] for key in ("extra_data", "density")}
     one, three = (
-        counted(Models, "update", "scan", scan={"bar_angle": angles, "pattern_speed": 36}, **data)[:, :4]
+        counted(ModelEvolution, "update", "scan", scan={"bar_angle": angles, "pattern_speed": 36}, **data)[:, :4]
         for angles in ([27], SEVEN[:3])
     )
     np.testing.assert_array_equal(one, three)
@@ -53,7 +53,7 @@ def test_live_gravity_leaves_the_particles_on_the_card(counted, monkeypatch):
     phases = [{"kind": "fit", "duration": 0.04}, {"kind": "free", "duration": 0.008}]
     changes = {"gravity": {"live": True}, "scan": {"bar_angle": 27, "pattern_speed": 36}, "phases": phases}
     monkeypatch.setitem(small_runs.RUNS, "live", small_runs.SCAN | {"evolution": {}})
-    rows = counted(Models, "update", "live", **changes)
+    rows = counted(ModelEvolution, "update", "live", **changes)
     assert (rows[1, :4] <= [13, 6, 2, 1]).all()
     assert (rows[5, :4] <= [15, 33, 2, 3]).all()  # solves for the potential too
     assert (rows[-1, :4] <= [23, 362, 4, 15]).all()  # four steps of N-body, and the bar's measure

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcgal.m2m.groups import choose_groups
+from hpcgal.m2m.fitting.groups import choose_groups
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.random import uniform
 from hpcgal.runtime.ranks import Ranks

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks import INPUTS, command
 from hpcgal.app.progress import Reporter
 from hpcgal.m2m import Settings
-from hpcgal.m2m.data import MOCK_FILES
-from hpcgal.nbody.starting import StartingBar, prepare
+from hpcgal.m2m.data.mock import MOCK_FILES, MOCK_SUN
+from hpcgal.nbody.model.starting import StartingBar, prepare
 from hpcgal.orbits.stepping import ENERGY_SCALE, RotatingFrame, choose_steps, jacobi_errors
 from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.devices import CPU, gpu_names
@@ -212,7 +212,7 @@ def many_stars() -> None:
             stars["l"] += np.random.default_rng(1).normal(0, 1, len(stars))
             stars.meta.clear()
             stars.write(file := f"{scratch}/{copies}.fits")
-            usage = bar(*keys, f"data.file={file}")
+            usage = bar(*keys, f"data.file={file}", *(f"sun.{key}={value}" for key, value in MOCK_SUN.items()))
             print(
                 f"bar.toml with 2e5 particles and {len(stars):,} single stars, 1 rank: {usage.seconds:.1f} s, "
                 f"{usage.megabytes:.0f} MB"

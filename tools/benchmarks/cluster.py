@@ -21,14 +21,15 @@ from hpcgal.app.output import Claim
 from hpcgal.app.progress import Reporter
 from hpcgal.io.checkpoints import write_checkpoint
 from hpcgal.io.parallel import Slices, has_mpio
-from hpcgal.m2m import orbits, weights
-from hpcgal.m2m.data import read_data
-from hpcgal.m2m.groups import Group
-from hpcgal.m2m.model import Models
-from hpcgal.m2m.plan import Plan
-from hpcgal.nbody.gravity import Gravity
-from hpcgal.nbody.simulation import Simulation
-from hpcgal.orbits.stepping import JacobiWatch, RotatingFrame
+from hpcgal.m2m.data.tables import read_data
+from hpcgal.m2m.fitting import weights
+from hpcgal.m2m.fitting.evolution import ModelEvolution
+from hpcgal.m2m.fitting.groups import RankGroup
+from hpcgal.m2m.model import orbits
+from hpcgal.m2m.model.plan import Plan
+from hpcgal.nbody.fitting.simulation import Simulation
+from hpcgal.nbody.model.gravity import Gravity
+from hpcgal.orbits.stepping import JacobiMonitor, RotatingFrame
 from hpcgal.potentials.mesh import Mesh
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.ranks import Ranks, world
@@ -122,15 +123,15 @@ def repeat(step: Callable[[], None], times: int = 100) -> None:
 def scaling() -> None:
     job = Job(Ranks(), CPU, Reporter(speaks=False), Path())
     settings = m2m.Settings.read(INPUTS / "bar.toml", [f"particles.count={PER_RANK}"])
-    group = Group(settings, read_data(settings), job.ranks, job)
+    group = RankGroup(settings, read_data(settings), job.ranks, job)
     plan = Plan(36, np.array([[27.0, 0, 0]]), np.zeros(1), np.ones((1, len(group.constraints.informative))))
     with mock.patch.object(orbits, "WATCHED", orbits.WATCHED // min(RANK_COUNTS)):  # the ranks share that sample
-        models = Models(settings, plan, group.galaxy, lambda: group.particles, {})
+        models = ModelEvolution(settings, plan, group.setup, lambda: group.particles, {})
     checkpoints = Checkpoints(Claim(Path(), ""))
     with (
-        timing(Models, "update") as whole,
+        timing(ModelEvolution, "update") as whole,
         timing(RotatingFrame, "advance") as moves,
-        timing(JacobiWatch, "see") as watch,
+        timing(JacobiMonitor, "see") as watch,
         timing(weights.WeightEvolution, "_observe") as passes,
         timing(Checkpoints, "after_step") as asking,
     ):

@@ -7,19 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from hpcgal import m2m
-from hpcgal.m2m.fields import LINE_OF_SIGHT
-from hpcgal.m2m.mock import observed, prepared
+from hpcgal.m2m.data.fields import LINE_OF_SIGHT
+from hpcgal.m2m.data.mock import MOCK_SUN
+from hpcgal.m2m.data.observing import observed
+from hpcgal.m2m.mock import prepared
+from hpcgal.observations import Sun
 from hpcgal.results import Result
 from hpcgal.runtime.ranks import world
 from studies import fit, say
 
 NAMES = "bar_angle", "pattern_speed", "stellar_mass"
 SMALL = "particles.count=5e4", "scan.pattern_speed=[20, 30, 40, 50, 60]", "scan.refits=8"
-DESCRIPTIONS = {
-    "fields": ["frame=galactocentric"],
-    "motions": ["frame=heliocentric", "absolute_mag=-1.6", "mag_scatter=0.2"],
-    "stars": ["frame=heliocentric", "fit=stars", "distances=measured"],
-}
 others = cache(lambda bar: prepared(Path(bar, "other_particles.hdf5")))
 
 
@@ -28,11 +26,12 @@ def mock(scratch: str, key: str, bar: str, kind: str, seed: int) -> tuple[list[s
     file = Path(scratch, f"{kind}_{seed}.ecsv")
 
     def write() -> dict[str, float]:
-        table = observed(others(bar), kind, round(np.random.default_rng([seed, 0]).uniform(15, 50), 1), seed)
+        angle = round(np.random.default_rng([seed, 0]).uniform(15, 50), 1)
+        table = observed(others(bar), kind, angle, seed, Sun(**MOCK_SUN))
         table.write(file, overwrite=True)
         return table.meta["truth"]
 
-    return [f"{key}.{setting}" for setting in (f"file={file}", *DESCRIPTIONS[kind])], world().on_root(write)
+    return [f"{key}.file={file}", *[f"{key}.fit=stars"] * (kind == "stars")], world().on_root(write)
 
 
 def compare(title: str, result: Result, truth: dict[str, float]) -> np.ndarray:

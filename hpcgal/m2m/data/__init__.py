@@ -1,0 +1,1 @@
+"""Tables of fields, stars and densities, as validated arrays; and mocks."""

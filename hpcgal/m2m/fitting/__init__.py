@@ -1,0 +1,1 @@
+"""The evolution of the weights, and the search over bar angles and pattern speeds."""

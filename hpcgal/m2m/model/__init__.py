@@ -1,0 +1,1 @@
+"""Orbits, gravity and the observables of a model."""

@@ -1,0 +1,1 @@
+"""Estimates, diagnostics, figures and the exported snapshot."""

@@ -1,0 +1,1 @@
+"""The evolution of the disc. No data are fitted."""

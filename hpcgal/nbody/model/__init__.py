@@ -1,0 +1,1 @@
+"""The disc, its gravity and its bar."""

@@ -1,0 +1,1 @@
+"""Diagnostics, maps, figures and snapshots."""
