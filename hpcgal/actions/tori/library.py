@@ -126,8 +126,8 @@ class Tori(NamedTuple):
         Examples
         --------
         >>> tori = build_tori(hpcgal.potentials.Isochrone(2e11, 3), [[30, 10, -2000]])
-        >>> tori.branches(np.array([0]), np.array([[8.0], [0.1]]))[:, 2, 0].round(1)
-        array([-250., -250., -250., -250.])
+        >>> tori.branches(np.array([0]), np.array([[10.0], [0.1]]))[:, 2, 0].round(1)
+        array([-200., -200., -200., -200.])
         """
         out = device.xp.empty((4, 4, self._count(index, places, 2, "places")), places.dtype)
         find_branches(device, len(index), self, index, places, out)
