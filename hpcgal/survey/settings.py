@@ -83,17 +83,20 @@ class MockSection(Section):
 
 
 class SurveySunSection(SunSection):
-    """One of `velocity` and `peculiar_velocity` is None."""
+    """One of `velocity` and `peculiar_velocity` is None.
+
+    A total velocity suits only a potential with the right circular speed, so it is not the default.
+    """
 
     distance: Annotated[Kpc, Field(ge=2, le=30)] = Field(
         default=DISTANCE, description=SunSection.model_fields["distance"].description
     )
     velocity: tuple[KmS, KmS, KmS] | None = Field(  # type: ignore[assignment]
-        default=VELOCITY,
-        description=f"{SunSection.model_fields['velocity'].description}. It is the same in every trial potential",
+        default=None,
+        description=f"{SunSection.model_fields['velocity'].description}. It is then the same in every trial potential",
     )
     peculiar_velocity: tuple[KmS, KmS, KmS] | None = Field(
-        default=None, description="In place of `velocity`: added to each trial potential's circular speed"
+        default=(11.1, 12.24, 7.25), description="Unless `velocity` is given: added to each trial potential's circular speed"
     )
 
     def build(self, circular_speed: float = VELOCITY[1]) -> Sun:
@@ -106,11 +109,11 @@ class SurveySunSection(SunSection):
     def _one_velocity(cls, table: Any) -> Any:
         if not isinstance(table, Mapping):
             return table
-        if table.get("peculiar_velocity") is None:
-            return {key: value for key, value in table.items() if key != "velocity" or value is not None}
-        if table.get("velocity") is not None:
+        if table.get("velocity") is None:
+            return {key: value for key, value in table.items() if key != "peculiar_velocity" or value is not None}
+        if table.get("peculiar_velocity") is not None:
             raise ValueError("give velocity, which is the total, or peculiar_velocity, not both")
-        return {**table, "velocity": None}
+        return {**table, "peculiar_velocity": None}
 
 
 class DiscSection(Section):

@@ -45,7 +45,8 @@ def test_format_1_results_draw_their_figures(name, first):
 
 
 def test_the_suns_velocity_is_given_in_one_way():
-    assert survey.Settings.of({}).sun.build(200) == hpcgal.observations.Sun()
+    assert survey.Settings.of({}).sun.build(200) == hpcgal.observations.Sun(velocity=(11.1, 212.24, 7.25))
+    assert survey.Settings.of(TOTAL).sun.build(200).velocity == (12, 240, 8)
     assert survey.Settings.of({"sun": PAPER_SUN}).sun.build(200).velocity == (11.1, 212.24, 7.25)
     with pytest.raises(InputError, match="sun: give velocity, which is the total, or peculiar_velocity, not both"):
         survey.Settings.of({"sun": PAPER_SUN | {"velocity": [11, 250, 7]}})
