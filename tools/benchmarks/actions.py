@@ -1,4 +1,4 @@
-"""Potentials and Stäckel actions, beside AGAMA."""
+"""Stäckel actions, beside AGAMA."""
 
 import os
 import subprocess
@@ -105,20 +105,4 @@ def actions_startup() -> None:
             print(f"from a new process to the first action, {state} kernel cache: {taken:.1f} s")
 
 
-def potentials() -> None:
-    mcmillan2011().potential([8, 0, 0])  # imports SciPy
-    galaxy, x = mcmillan2011(), stars(100_000)[:, :3]
-    print(f"solving mcmillan2011: {1e3 * seconds(lambda: mcmillan2011().potential(x[0])):.0f} ms")
-    for method in (galaxy.potential, galaxy.acceleration):
-        print(
-            f"{method.__name__}: {len(x) / seconds(method, x):.1e} points a second; "
-            f"{1e6 * seconds(method, x[0]):.0f} µs for one"
-        )
-    if REFERENCE.is_dir():
-        R, z, _, a_R, a_z = np.loadtxt(REFERENCE / "forces.csv", delimiter=",", skiprows=1).T
-        found = galaxy.acceleration(np.column_stack([R, 0 * R, z]))
-        errors = np.hypot(found[:, 0] - a_R, found[:, 2] - a_z) / np.hypot(a_R, a_z)
-        print(f"force error against quadrature: median {np.median(errors):.1e}, worst {errors.max():.1e}")
-
-
-PARTS = (potentials, actions, actions_startup)
+PARTS = (actions, actions_startup)
