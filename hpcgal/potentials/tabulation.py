@@ -23,7 +23,8 @@ REPEATS = 4  # of each knot, which leaves 3 continuous derivatives
 # A harmonic fades out of the table where its force is this share of the whole. Most cells then need few.
 FAINT_IF_SOLVED, FAINT_IF_GIVEN = 5e-6, 1e-10
 ROUNDING = 1e-14  # of Φ
-MORE_ORDERS, MAX_ORDER = 2.5, 96  # for a given function, whose `azimuthal_order` leaves out more than an orbit may
+MORE_ORDERS = 2.5  # times a given function's `azimuthal_order`, which leaves out more than an orbit may
+MAX_ORDERS = {"axisymmetric": 0, "triaxial": 96, "bisymmetric": 48, "none": 24}  # for that: 49 azimuths
 
 
 def tabulate(solved: Sequence[Potential], given: Sequence[Potential]) -> Harmonics:
@@ -40,7 +41,7 @@ def tabulate(solved: Sequence[Potential], given: Sequence[Potential]) -> Harmoni
 
     terms: dict[int, np.ndarray] = {}
     orders = [part.azimuthal_order for part in solved]
-    orders += [min(int(MORE_ORDERS * part.azimuthal_order), MAX_ORDER) for part in given]
+    orders += [min(int(MORE_ORDERS * part.azimuthal_order), MAX_ORDERS[part.symmetry]) for part in given]
     for part, highest in zip((*solved, *given), orders, strict=True):
         for side, sign in enumerate(sides):
             for order, values in _fourier_terms(part, highest, r, sign * mu).items():

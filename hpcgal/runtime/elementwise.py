@@ -28,7 +28,7 @@ def log1p(x: Real) -> Real:
 
 
 def where(condition: Truth, x: Real, otherwise: Real) -> Real:
-    return np.where(condition, x, otherwise)[()]
+    return np.asarray(np.where(condition, x, otherwise))[()]
 
 
 def anywhere(condition: Truth) -> bool:

@@ -137,7 +137,8 @@ def test_frequencies_of_the_reference_tori(reference_folder):
     tori = np.loadtxt(reference_folder / "tori.csv", delimiter=",", skiprows=1)[::16]
     error = np.abs(integrate(p.mcmillan2011(), tori[:, 9:], [0, 6]).frequencies / tori[:, 6:9] - 1)
     assert np.median(error) < 2.3e-4  # the error of the forces in which the reference's tori were made
-    assert error.max() < 5e-3
+    # Orbits near Ω_r = Ω_z are trapped by that resonance, and leave their tori.
+    assert error[np.abs(tori[:, 7] / tori[:, 6] - 1) > 0.04].max() < 2e-3
 
 
 def test_a_turning_bar_against_an_integration_in_fixed_axes():

@@ -116,7 +116,9 @@ def potentials() -> None:
             calls = [getattr(model, method)] + ([getattr(peer, theirs)] if peer else [])
             few, many = ([seconds(partial(f, x[:n]), 2, 1 + 30_000 // n) for f in calls] for n in (1000, len(x)))
             one = seconds(partial(calls[0], x[0]), number=1000)
-            ratios = f"; {many[1] / many[0]:.1f} times AGAMA's rate, and {few[1] / few[0]:.1f} for 1,000" if peer else ""
+            ratios = (
+                f"; {many[1] / many[0]:.1f} times AGAMA's rate, and {few[1] / few[0]:.1f} for 1,000" if peer else ""
+            )
             print(f"{label}, {method}: {len(x) / many[0]:.1e} points a second{ratios}; {1e6 * one:.1f} µs for one")
     R, z, _, a_R, a_z = np.loadtxt(INPUTS.parent / "tests/reference/forces.csv", delimiter=",", skiprows=1).T
     forces = {"hpcgal": galaxy("mcmillan2011").acceleration}
@@ -171,7 +173,7 @@ def by_galpy(name: str, method: str, start: np.ndarray, accuracy: float) -> tupl
     orbits = Orbit(np.column_stack([R, (x * vx + y * vy) / R, (x * vy - y * vx) / R, z, vz, np.arctan2(y, x)]))
     options = {"method": method, "rtol": accuracy, "atol": accuracy, "numcores": 1, "progressbar": False}
     taken = timed(lambda: orbits.integrate(times, model, **options))[1]
-    return worst(orbits.E(times, use_physical=False)), taken * count / len(start)
+    return worst(orbits.E(times[::11], use_physical=False)), taken * count / len(start)
 
 
 def by_gala(name: str, start: np.ndarray, accuracy: float) -> tuple[float, float]:
@@ -219,11 +221,15 @@ def compare_orbits(name: str) -> None:
         for label, (rate, error, one) in others.items():
             print(f"{title}, {label}: {rate:,.0f} orbits a second, worst error {error:.1e}; {1e3 * one:.1f} ms for one")
         for count in (1000, 10_000, 1):
-            orbits, taken = min((timed(partial(run, disc_stars(count))) for _ in range(3 - count // 5000)), key=itemgetter(1))
+            orbits, taken = min(
+                (timed(partial(run, disc_stars(count))) for _ in range(3 - count // 5000)), key=itemgetter(1)
+            )
             error = worst(jacobi(model.potential, orbits.xv, model.pattern_speed))
             rates = [rate if count > 1 else 1 / one for rate, _, one in others.values()]
             ratio = f"; {count / taken / max(rates):.1f} times the fastest peer" if rates else ""
-            print(f"{title}, hpcgal with {count:,}: {count / taken:,.0f} orbits a second, worst error {error:.1e}{ratio}")
+            print(
+                f"{title}, hpcgal with {count:,}: {count / taken:,.0f} orbits a second, worst error {error:.1e}{ratio}"
+            )
     if gpu_names():
         run = partial(integrate, model, disc_stars(10**6), TIMES[::33], device="gpu")
         print(f"{name} on {gpu_names()[0]}: {1e6 / min(timeit.repeat(run, number=1, repeat=2)):,.0f} orbits a second")
