@@ -33,6 +33,7 @@ OK, INACCURATE, TOO_MANY_STEPS, SINGULAR = map(
     float, (Status.OK, Status.INACCURATE, Status.TOO_MANY_STEPS, Status.SINGULAR)
 )
 
+IDLE = 0.01, 0.0, 0.3, 0.0, 0.0, 0.0  # where a lane that needs no force waits: near the axis, a bar has few terms
 SAFETY = 0.8  # of the step that the error estimate would allow
 JUMP = 10.0  # budgets, by which one step may change the energy
 NEAR = 0.05  # of a step: a star as near the plane as this has crossed it
@@ -80,11 +81,14 @@ def double_orbits(i: Real, work: Any, plan: Array, xv: Array, summary: Array, fi
         last = wanted >= span - t
         taken = where(running, where(last, span - t, wanted), 0.0)
         h, end, end_energy, end_terms = course.direction * taken, state, energy, terms
+        later, needed = where(last, span, t + taken), running
         for stage in range(1, STAGES):
-            point = _along(state, h, _weighted(work, course.tableau, stage, stage))
+            point = _choose(needed, _along(state, h, _weighted(work, course.tableau, stage, stage)), IDLE)
             found = _derive(work, stage, point, field, course)
             if stage == END:
                 end, end_energy, end_terms = point, found[0], found[1]
+                turns = (_outward(state) * _outward(end) < 0) | (state[5] * end[5] < 0)
+                needed = running & (turns | (take(course.times, smaller(output, count - 1), 0) <= later))
 
         error = _step_error(state, end, work, course, taken, share, allowed)
         # The energy shows what the estimate can miss: a cusp that lay between the stages.
@@ -105,14 +109,14 @@ def double_orbits(i: Real, work: Any, plan: Array, xv: Array, summary: Array, fi
             highest = larger(where(turns, abs(_turning_point(work, state, end, False)[2]), 0.0), highest)
 
         worst = where(accepted, larger(abs(end_energy - first_energy), worst), worst)
-        later = where(last, span, t + taken)
         while True:
             time = take(course.times, smaller(output, count - 1), 0)
             due = accepted & (output < count) & (time <= later) & (worst <= allowed)
             if not anywhere(due):
                 break
             point = _interpolate(work, state, where(due, over(time - t, taken), 0.0))
-            potential = gravity(point[0], point[1], point[2], field)[0]
+            place = _choose(due, point, IDLE)
+            potential = gravity(place[0], place[1], place[2], field)[0]
             missed = smaller(abs(energy_terms(point, potential, course.pattern_speed)[0] - first_energy), np.inf)
             worst, r2 = where(due, larger(missed, worst), worst), _radius2(point)
             inner2, outer2, highest = smaller(r2, inner2), larger(r2, outer2), larger(abs(point[2]), highest)

@@ -22,6 +22,7 @@ DEGREE = PATCH - 1
 REPEATS = 4  # of each knot, which leaves 3 continuous derivatives
 # A harmonic fades out of the table where its force is this share of the whole. Most cells then need few.
 FAINT_IF_SOLVED, FAINT_IF_GIVEN = 5e-6, 1e-10
+SLACK_FROM = 16  # above this m the share rises with m, to about that at which a solver drops its last harmonics
 ROUNDING = 1e-14  # of Φ
 MORE_ORDERS = 2.5  # times a given function's `azimuthal_order`, which leaves out more than an orbit may
 MAX_ORDERS = {"axisymmetric": 0, "triaxial": 96, "bisymmetric": 48, "none": 24}  # for that: 49 azimuths
@@ -53,7 +54,7 @@ def tabulate(solved: Sequence[Potential], given: Sequence[Potential]) -> Harmoni
     faint = (FAINT_IF_GIVEN if given else FAINT_IF_SOLVED) * force + ROUNDING * np.abs(terms[0]).max(axis=(1, 2))
     for order, values in terms.items():
         weights = angular.weights(radial.weights(values / (1 - mu**2) ** (_axis_power(order) / 2)).T).T
-        terms[order] = _faded(weights, faint[:, None, None] / abs(order)) if order else weights
+        terms[order] = _faded(weights, faint[:, None, None] / min(abs(order), SLACK_FROM)) if order else weights
     patches, series, places = _laid_out(terms, radial, angular)
     centre = patches[0, 0] - patches[0, PATCH] * rows / length / 2
     numbers = inner, outer, plane, rows, columns, len(sides), rows / length, columns / height, centre

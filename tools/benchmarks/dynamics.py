@@ -113,11 +113,11 @@ def potentials() -> None:
     for label, name, x in [(name, name, disc) for name in GALAXIES] + [("hunter2024's bar", "hunter2024", bar)]:
         model, peer = galaxy(name), agama_galaxy(name) if find_spec("agama") else None
         for method, theirs in (("potential", "potential"), ("acceleration", "force")):
-            calls = [getattr(model, method)] + ([getattr(peer, theirs)] if peer else [])
+            calls = [getattr(model, method)] + ([getattr(peer, theirs)] if peer is not None else [])
             few, many = ([seconds(partial(f, x[:n]), 2, 1 + 30_000 // n) for f in calls] for n in (1000, len(x)))
             one = seconds(partial(calls[0], x[0]), number=1000)
-            ratios = (
-                f"; {many[1] / many[0]:.1f} times AGAMA's rate, and {few[1] / few[0]:.1f} for 1,000" if peer else ""
+            ratios = f"; {many[-1] / many[0]:.1f} times AGAMA's rate, and {few[-1] / few[0]:.1f} for 1,000" * (
+                len(calls) - 1
             )
             print(f"{label}, {method}: {len(x) / many[0]:.1e} points a second{ratios}; {1e6 * one:.1f} µs for one")
     R, z, _, a_R, a_z = np.loadtxt(INPUTS.parent / "tests/reference/forces.csv", delimiter=",", skiprows=1).T
