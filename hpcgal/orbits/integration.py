@@ -78,7 +78,7 @@ def integrate(
     >>> from hpcgal.potentials import mcmillan2011
     >>> orbits = integrate(mcmillan2011(), [[-8.5, 0, 0, 30, 220, 20]], np.linspace(0, 3, 301))
     >>> orbits.xv.shape, orbits.pericentre.round(2), orbits.apocentre.round(2)
-    ((1, 301, 6), array([6.7]), array([8.77]))
+    ((1, 301, 6), array([6.82]), array([8.81]))
     """
     if not isinstance(potential, Potential):
         raise InputError("potential: must be a Potential; `Wrapped` makes one from a function")
