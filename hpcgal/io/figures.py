@@ -1,7 +1,6 @@
 """The look of all figures. Nothing here touches pyplot, so a notebook's own plots are left alone."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from hpcgal.io.storage import writing
 
@@ -25,19 +23,6 @@ STYLE: Any = {
     "figure.dpi": 110,
     "savefig.dpi": "figure",
 }
-
-
-@contextmanager
-def figure(file: Path, rows: int, columns: int, size: tuple[float, float], **grid: Any) -> Iterator[np.ndarray]:
-    """Yields a (rows, columns) array of axes, and saves the figure afterwards."""
-    with matplotlib.rc_context(STYLE):
-        canvas = Figure(figsize=size, layout=(layout := ConstrainedLayoutEngine()))
-        FigureCanvasAgg(canvas)  # so that the layout and the picture share their measurements of text
-        yield canvas.subplots(rows, columns, squeeze=False, **grid)
-        layout.execute(canvas)
-        canvas.set_layout_engine(None)  # or saving would draw the figure twice
-        with writing(file):
-            canvas.savefig(file)
 
 
 class NotebookFigure(Figure):

@@ -4,7 +4,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from hpcgal.io.figures import STYLE
+from hpcgal.io.figures import STYLE, NotebookFigure
 
 MOST_IN_LEGEND = 10
 
@@ -12,7 +12,7 @@ MOST_IN_LEGEND = 10
 def draw(times: np.ndarray, xv: np.ndarray, numbers: np.ndarray, pattern_speed: float) -> Figure:
     """A dot marks each start."""
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(12, 4), layout="constrained")
+        figure = NotebookFigure(figsize=(12, 4), layout="constrained")
         above, meridional, history = figure.subplots(1, 3)
         for number, (x, y, z) in zip(numbers, xv[..., :3].transpose(0, 2, 1), strict=True):
             R = np.hypot(x, y)

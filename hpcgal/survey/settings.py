@@ -96,7 +96,8 @@ class SurveySunSection(SunSection):
         description=f"{SunSection.model_fields['velocity'].description}. It is then the same in every trial potential",
     )
     peculiar_velocity: tuple[KmS, KmS, KmS] | None = Field(
-        default=(11.1, 12.24, 7.25), description="Unless `velocity` is given: added to each trial potential's circular speed"
+        default=(11.1, 12.24, 7.25),
+        description="Unless `velocity` is given: added to each trial potential's circular speed",
     )
 
     def build(self, circular_speed: float = VELOCITY[1]) -> Sun:

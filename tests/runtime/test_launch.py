@@ -54,13 +54,14 @@ def test_a_serial_run_holds_even_libraries_that_it_loads_late_to_one_thread(pyth
     script = """
 import sys
 from threadpoolctl import threadpool_info
-from hpcgal.app.old_run import run_job
-from hpcgal.app.settings import RunSettings
+import hpcgal
+from hpcgal.jeans.fitting import driver
 
 def compute(settings, job):
     import scipy.linalg
     sys.exit(str({pool["num_threads"] for pool in threadpool_info()}))
 
-run_job("none", RunSettings(), compute, print, sys.argv[1], "cpu")
+driver.compute = compute
+hpcgal.jeans.run({}, sys.argv[1], quiet=True)
 """
     assert python("-c", script, tmp_path / "run", **UNSET).stderr.strip() == "{1}"
