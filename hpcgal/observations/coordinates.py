@@ -71,7 +71,13 @@ def positions(stars: Any, sun: GivenSun = None) -> np.ndarray:
 
 
 def on_sky(stars: Any) -> bool:
-    """Whether the stars are placed relative to the Sun, and so need a bar's angle before they meet a barred model."""
+    """Whether the stars are placed relative to the Sun, and so need a bar's angle before they meet a barred model.
+
+    Examples
+    --------
+    >>> on_sky({"l": [15], "b": [0], "distance": [5]}), on_sky({"x": [3], "y": [0], "z": [0]})
+    (True, False)
+    """
     return _is_coordinate(stars) or (_has_names(stars) and not _Headings(stars).has(POSITION))
 
 
