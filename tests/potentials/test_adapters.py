@@ -59,6 +59,18 @@ def test_a_spiral_from_galpy_keeps_the_galactic_axes():
     np.testing.assert_allclose(our_end(ours, 0), galpy_end(theirs, "dop853_c"), atol=1e-4)
 
 
+def test_a_flattened_nfw_halo_from_gala_has_a_density():
+    mass, scale, q, x = 6e11, 16, 0.8, np.array([[3.0, 1, 2], [8, 0, 0], [0, 0, 5]])
+    halo = p.from_gala(gala.NFWPotential(m=mass, r_s=scale, c=q, units=galactic))
+    # The Laplacian of Φ(m) = −GM ln(1 + m/r_s) / m, with m² = x² + y² + z²/q².
+    m, weights = np.sqrt(x**2 @ [1, 1, q**-2]), np.array([1, 1, q**-2])
+    first = np.log1p(m / scale) / m**2 - 1 / (m * (m + scale))
+    second = 1 / (m * (m + scale) ** 2) - 2 * first / m
+    steepness = x**2 @ weights**2 / m**2
+    laplacian = second * steepness + first * (weights.sum() - steepness) / m
+    np.testing.assert_allclose(halo.density(x), mass * laplacian / (4 * np.pi), rtol=1e-4)
+
+
 def test_a_bar_from_gala():
     bar = gala.LongMuraliBarPotential(m=3e10, a=4, b=0.8, c=0.5, alpha=-25 * u.deg, units=galactic)
     theirs = gala.Hamiltonian(bar, gala.ConstantRotatingFrame([0, 0, -40] * u.km / u.s / u.kpc, units=galactic))

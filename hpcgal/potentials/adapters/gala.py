@@ -1,5 +1,6 @@
 """Potentials from gala, whose axes are right-handed, like ours."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.potentials.adapters.turning import pattern_speed_of
-from hpcgal.potentials.wrapped import Wrapped, call
+from hpcgal.potentials.wrapped import PROBES, Wrapped, call
 
 
 def from_gala(potential: Any) -> Wrapped:
@@ -43,7 +44,11 @@ def from_gala(potential: Any) -> Wrapped:
     if isinstance(potential.units, DimensionlessUnitSystem):
         raise InputError("potential: has no physical units; make it with units=gala.units.galactic")
     speed = pattern_speed_of(lambda x, t: call(partial(_at, potential.energy, time=t), x, "km2/s2", "potential"))
-    methods = potential.energy, potential.acceleration, potential.density
+    methods = [potential.energy, potential.acceleration]
+    # Where gala has no formula for the density, as for a flattened NFW halo, Poisson's equation gives it.
+    with suppress(NotImplementedError):
+        if np.isfinite(_at(potential.density, PROBES.reshape(-1, 3))).all():
+            methods.append(potential.density)
     return Wrapped(*(partial(_at, method) for method in methods)).changed(pattern_speed=speed + frame_speed)
 
 
