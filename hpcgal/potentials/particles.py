@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -26,6 +27,7 @@ def from_snapshot(
     symmetry: Symmetry | None = None,
     symmetrise: bool = False,
     types: Sequence[int] | None = None,
+    cosmological: bool | None = None,
 ) -> Expansion:
     """The smooth potential of particles, in their own axes. They must be centred on the origin.
 
@@ -43,6 +45,9 @@ def from_snapshot(
         Impose `symmetry` even so, by dropping the terms that break it.
     types : list of int, optional
         The Gadget types to read from a snapshot. By default all, dark matter and gas included.
+    cosmological : bool, optional
+        Whether a Gadget file's values carry factors of h and the scale factor. By default its header decides, with a
+        warning if it leaves a doubt.
 
     Returns
     -------
@@ -60,7 +65,7 @@ def from_snapshot(
 
     if symmetrise and symmetry is None:
         raise InputError("symmetrise: needs a symmetry to impose")
-    x, masses, pattern_speed = _read(particles, masses, types)
+    x, masses, pattern_speed = _read(particles, masses, types, cosmological)
     if x.ndim != 2 or len(x) < MIN_PARTICLES:
         raise InputError(f"particles: a smooth potential needs at least {MIN_PARTICLES}, as rows of x, y and z")
     if masses.shape not in ((), (len(x),)):
@@ -79,17 +84,24 @@ def from_snapshot(
     return expand(x, masses, symmetry, symmetrise).changed(pattern_speed=pattern_speed or 0)
 
 
-def _read(particles: Any, masses: Any, types: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray, float | None]:
+def _read(
+    particles: Any, masses: Any, types: Sequence[int] | None, cosmological: bool | None
+) -> tuple[np.ndarray, np.ndarray, float | None]:
     from hpcgal.io.snapshots import EVERY_TYPE, is_snapshot, read_snapshot
     from hpcgal.io.tables import Column, TableSource, is_table, read_table
     from hpcgal.observations.coordinates import positions
 
     given, is_path = None if masses is None else plain(masses, "Msun", "masses"), isinstance(particles, str | PathLike)
     if is_path and is_snapshot(Path(particles)):
-        snapshot = read_snapshot(TableSource.of(particles), types=EVERY_TYPE if types is None else types)
+        types = EVERY_TYPE if types is None else types
+        snapshot = read_snapshot(TableSource.of(particles), types=types, cosmological=cosmological)
+        if snapshot.doubt:
+            warnings.warn(f"{particles}: {snapshot.doubt}; pass cosmological=True or False", stacklevel=3)
         return snapshot.xv[:, :3].astype(float), snapshot.mass if given is None else given, snapshot.pattern_speed
     if types is not None:
         raise InputError("types: applies only to a Gadget or Tipsy file")
+    if cosmological:
+        raise InputError("cosmological: applies only to a Gadget file")
     if is_path or is_table(particles):
         columns = dict.fromkeys("xyz", Column("kpc")) | ({"mass": Column("Msun")} if given is None else {})
         rows = read_table(TableSource.of(particles, "particles"), columns)

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcgal.errors import InputError
 from hpcgal.io.snapshot_writer import write_snapshot
-from hpcgal.io.snapshots import read_snapshot
+from hpcgal.io.snapshots import EVERY_TYPE, read_snapshot
 from hpcgal.io.tables import TableSource
+from hpcgal.potentials import from_snapshot
 
 KPC, MSUN = 3.085678e21, 1.989e33  # as Gadget rounds them
 
@@ -169,3 +170,100 @@ def test_cosmological_box(shared):
         assert_allclose(snapshot.xv[:, :3], root["PartType1/Coordinates"][:] * a / h, rtol=1e-6)
         assert_allclose(snapshot.xv[:, 3:], root["PartType1/Velocities"][:] * a**0.5, rtol=1e-6)
     assert_allclose(snapshot.mass, 27.5279965e10 / h)
+
+
+def first_particle(snapshot):
+    return [snapshot.xv[0, 0], snapshot.xv[0, 3], snapshot.mass[0]]
+
+
+@pytest.mark.parametrize(("a", "comoving"), [(1.0, 1), (0.25, 1), (1.0, 0)])
+def test_gizmos_units_already_hold_h(tmp_path, a, comoving):
+    h = 0.702
+    units = {"UnitLength_In_CGS": KPC / h, "UnitVelocity_In_CGS": 1e5, "UnitMass_In_CGS": 1e10 * MSUN / h}
+    header = {"Time": a, "Redshift": 1 / a - 1, "HubbleParam": h, "ComovingIntegrationOn": comoving}
+    snapshot = read_snapshot(gadget(tmp_path / "s.hdf5", {4: 1}, **header, **units))
+    assert_allclose(first_particle(snapshot), [a / h, a**0.5, 5e10 / h], rtol=4e-4)
+    assert "1.425 kpc" in snapshot.reading
+    assert snapshot.reading.endswith("no further factor of h")
+
+
+@pytest.mark.parametrize(("a", "flag"), [(1.0, 1), (0.25, 1), (1.0, 0)])
+@pytest.mark.parametrize("described", [True, False])
+def test_swifts_stars_are_type_4_and_its_velocities_are_peculiar(tmp_path, a, flag, described):
+    units = {"Unit length in cgs (U_L)": [1e3 * KPC], "Unit mass in cgs (U_M)": [1e10 * MSUN]}
+    attributes = {
+        "Cosmology": {"Cosmological run": [flag], "h": [0.7]},
+        "Units": units | {"Unit time in cgs (U_t)": [1e3 * KPC / 2e5]},
+    }
+    for name, cgs, power in [("Coordinates", 1e3 * KPC, 1), ("Velocities", 2e5, 0)] * described:
+        attributes[f"PartType4/{name}"] = {
+            "Conversion factor to CGS (not including cosmological corrections)": [cgs],
+            "a-scale exponent": [power],
+            "h-scale exponent": [0],
+        }
+    header = {"Time": [0.014], "Scale-factor": [a], "Redshift": [1 / a - 1]}
+    source = gadget(tmp_path / "s.hdf5", {4: 1, 2: 5, 3: 2}, attributes=attributes, **header)
+    assert read_snapshot(source).total == 1
+    assert_allclose(first_particle(read_snapshot(source)), [1e3 * a, 2, 5e10])
+    with h5py.File(source.file, "a") as root:
+        del root["PartType4"]
+    with pytest.raises(InputError, match=r"no stars \(type 4\)"):
+        read_snapshot(source)
+
+
+@given(winds=st.lists(st.booleans(), min_size=1, max_size=12), parts=st.integers(1, 7))
+def test_arepos_winds_count_as_gas(tmp_path_factory, winds, parts):
+    count = len(winds)
+    source = gadget(tmp_path_factory.getbasetemp() / "winds.hdf5", {4: count, 2: 1, 0: 1})
+    with h5py.File(source.file, "a") as root:
+        root["PartType4/GFM_StellarFormationTime"] = np.where(winds, -0.5, np.arange(count))
+        root["PartType4/Masses"] = np.arange(count) + 1.0
+    pieces, stars = [read_snapshot(source, part, parts) for part in range(parts)], np.flatnonzero(~np.array(winds)) + 1
+    total = len(stars) + 1
+    assert [(p.first, p.total) for p in pieces] == [(total * p // parts, total) for p in range(parts)]
+    assert_array_equal(np.concatenate([p.xv[:, 5] for p in pieces]), [count + 1, *stars])
+    assert_array_equal(np.concatenate([p.mass for p in pieces]), [3e10, *(1e10 * stars)])
+    assert (f"left out {sum(winds)} wind" in pieces[0].reading) == any(winds)
+    assert [read_snapshot(source, types=types).total for types in ([4], [0, 4], EVERY_TYPE)] == [
+        len(stars),
+        count + 1,
+        count + 2,
+    ]
+
+
+LEFTOVER = {"Time": 1.0, "Redshift": 0.0, "Omega0": 0.3, "BoxSize": 100.0, "HubbleParam": 0.7}
+
+
+def test_a_header_that_fits_two_readings_says_so_and_can_be_overruled(tmp_path):
+    source = gadget(tmp_path / "s.hdf5", {2: 1, 4: 1}, **LEFTOVER)
+    guessed, isolated, cosmological = (read_snapshot(source, cosmological=flag) for flag in (None, False, True))
+    assert "taken as cosmological" in guessed.doubt
+    assert not isolated.doubt and not cosmological.doubt
+    assert guessed.reading == cosmological.reading
+    assert guessed.reading == (
+        "read type 4 of a cosmological run at a = 1, in units of 1 kpc h^-1 a, 1 km/s a^0.5, 1e+10 Msun h^-1, "
+        "with h = 0.7"
+    )
+    assert_allclose(cosmological.mass, [5e10 / 0.7])
+    assert isolated.reading.startswith("read types 2, 4 of an isolated run, in units of 1 kpc, 1 km/s, 1e+10 Msun")
+    assert isolated.mass.tolist() == [3e10, 5e10]
+    for changes in ({"Time": 1.1}, {"ComovingIntegrationOn": 0}, {"HubbleParam": 1.0}):
+        plain = read_snapshot(gadget(tmp_path / "s.hdf5", {2: 1}, **LEFTOVER | changes))
+        assert (plain.doubt, plain.mass.tolist()) == ("", [3e10])
+    with pytest.raises(InputError, match="no scale factor"):
+        read_snapshot(gadget(tmp_path / "s.hdf5", {2: 1}, Time=0.0), cosmological=True)
+
+
+def test_a_potential_takes_the_same_readings(tmp_path):
+    file = gadget(tmp_path / "s.hdf5", {2: 2000}, **LEFTOVER).file
+    with h5py.File(file, "a") as root:
+        root["PartType2/Coordinates"][:] = np.random.default_rng(1).normal(size=(2000, 3))
+    with pytest.warns(UserWarning, match="pass cosmological="):
+        assert from_snapshot(file).mass == pytest.approx(6e13 / 0.7, rel=0.01)
+    assert from_snapshot(file, cosmological=False).mass == pytest.approx(6e13, rel=0.01)
+
+
+def test_the_header_of_a_merged_file_wins_over_the_runs_parameters(tmp_path):
+    parameters = {"Parameters": {"NumFilesPerSnapshot": 8, "UnitLength_in_cm": 1e3 * KPC}}
+    source = gadget(tmp_path / "s.hdf5", {2: 2}, attributes=parameters, NumFilesPerSnapshot=1, UnitLength_in_cm=KPC)
+    assert read_snapshot(source).xv[:, 0].tolist() == [1, 2]

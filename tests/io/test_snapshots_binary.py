@@ -169,3 +169,11 @@ def test_real_files(shared):
 def test_a_real_nemo_file_is_named(shared):
     with pytest.raises(InputError, match="is a NEMO file"):
         read_snapshot(TableSource(shared / "data/snapshots/disk.nemo"))
+
+
+@needs_pynbody
+def test_the_user_settles_whether_a_run_at_time_1_is_cosmological(tmp_path):
+    source = gadget(tmp_path / "s", {2: 1}, cosmos=(1, 0.5))
+    assert "taken as isolated" in read_snapshot(source).doubt
+    assert [read_snapshot(source, cosmological=flag).mass[0] for flag in (None, False, True)] == [3e10, 3e10, 6e10]
+    assert read_snapshot(source, cosmological=True).reading.endswith("1e+10 Msun h^-1, with h = 0.5")

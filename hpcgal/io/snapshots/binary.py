@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.io.snapshots.gadget import LENGTH, MASS, VELOCITY, choose_types, factor, refuse_table_keys
+from hpcgal.io.snapshots.gadget import LENGTH, MASS, VELOCITY, Conventions, Scale, Snapshot, refuse_table_keys
 from hpcgal.io.tables import TableSource
 from hpcgal.io.tables.formats import is_gzipped, opened
 from hpcgal.io.tables.units import conversion
@@ -30,7 +30,7 @@ MEMORY_PER_BYTE = 6  # of a file
 USE_HDF5 = "one rank reads all of this format, so convert it to Gadget HDF5"
 
 
-def reader_of(file: Path) -> Callable[[TableSource, Sequence[int] | None], np.ndarray] | None:
+def reader_of(file: Path) -> Callable[[TableSource, Sequence[int] | None, bool | None], Snapshot] | None:
     """By the file's first bytes, in either order."""
     with opened(file) as stream:
         start = stream.read(1024).ljust(1024, b" ")
@@ -62,7 +62,7 @@ def pieces_of(file: Path) -> list[Path]:
     return sorted(other for other in file.parent.iterdir() if re.fullmatch(pattern, other.name))
 
 
-def _read_gadget(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
+def _read_gadget(source: TableSource, types: Sequence[int] | None, cosmological: bool | None) -> Snapshot:
     if is_gzipped(file := source.file):
         raise InputError(f"{file} is gzipped Gadget binary, which cannot be read in place. Unpack it with gunzip.")
     with _pynbody(source, "Gadget binary") as pynbody:
@@ -77,12 +77,20 @@ def _read_gadget(source: TableSource, types: Sequence[int] | None) -> np.ndarray
         kinds = np.hstack([np.repeat(o, p.header.npart[o].astype(int)) for o, p in zip(orders, pieces, strict=True)])
         settings = {name: getattr(header, name) for name in ("BoxSize", "Omega0", "HubbleParam")}
         settings |= {"Time": header.time, "Redshift": header.redshift}
-        kept = np.flatnonzero(np.isin(kinds, choose_types(file, _counts(kinds), types, settings)))
+        conventions = Conventions(source, settings, cosmological)
+        kept = np.flatnonzero(np.isin(kinds, chosen := conventions.types(_counts(kinds), types)))
         masses = [_masses_by_type(name, piece.header) for name, piece in zip(files, pieces, strict=True)]
         mass = np.hstack([by_type[kind] for by_type, order in zip(masses, orders, strict=True) for kind in order])
         rows = np.column_stack([np.vstack([_stored(piece, "pos", "vel") for piece in pieces]), mass])
     rows = rows[kept[np.argsort(kinds[kept], kind="stable")]].astype(float)
-    return rows * np.repeat([factor(source, quantity, settings) for quantity in (LENGTH, VELOCITY, MASS)], (3, 3, 1))
+    return _scaled(rows, conventions, chosen, [conventions.scale(quantity) for quantity in (LENGTH, VELOCITY, MASS)])
+
+
+def _scaled(rows: np.ndarray, conventions: Conventions, types: list[int], scales: list[Scale]) -> Snapshot:
+    rows *= np.repeat([conventions.factor(scale) for scale in scales], (3, 3, 1))
+    return Snapshot(
+        rows[:, :6], rows[:, 6], 0, len(rows), None, conventions.reading(types, scales), conventions.doubt()
+    )
 
 
 def _masses_by_type(file: Path, header: Any) -> list[np.ndarray]:
@@ -116,8 +124,13 @@ def _mass_block(file: Path, byte_order: str) -> bytes:
             stream.seek(length + 4, SEEK_CUR)
 
 
-def _read_tipsy(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
-    file = source.file
+def _read_tipsy(source: TableSource, types: Sequence[int] | None, cosmological: bool | None) -> Snapshot:
+    file, conventions = source.file, Conventions(source, {})
+    if cosmological:
+        raise InputError(
+            f"{file} is Tipsy, so particles.cosmological does not apply to it. Give particles.units.x and vx, "
+            "each times the scale factor."
+        )
     with _pynbody(source, "Tipsy") as pynbody, TemporaryDirectory() as scratch:
         with opened(file) as stream:
             size = stream.seek(0, SEEK_END)
@@ -133,7 +146,7 @@ def _read_tipsy(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
         parameters.write_text(TIPSY_PRECISIONS[further])
         snapshot = pynbody.snapshot.tipsy.TipsySnap(link, paramfile=parameters)
         kinds = np.repeat(list(TIPSY_BYTES), counts)
-        kept = np.isin(kinds, choose_types(file, _counts(kinds), types, {}))
+        kept = np.isin(kinds, chosen := conventions.types(_counts(kinds), types))
         if not {LENGTH.key, MASS.key} <= set(source.units):
             raise InputError(
                 f"{file} is Tipsy, which stores no units. Give the run's dKpcUnit and dMsolUnit, as in "
@@ -145,7 +158,8 @@ def _read_tipsy(source: TableSource, types: Sequence[int] | None) -> np.ndarray:
         for quantity in (LENGTH, VELOCITY, MASS)
     )
     speed = speed if VELOCITY.key in source.units else math.sqrt(G * mass / length)
-    return rows * np.repeat([length, speed, mass], (3, 3, 1))
+    scales = [Scale(length, LENGTH.unit), Scale(speed, VELOCITY.unit), Scale(mass, MASS.unit)]
+    return _scaled(rows, conventions, chosen, scales)
 
 
 @contextmanager
