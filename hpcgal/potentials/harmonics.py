@@ -36,7 +36,7 @@ class Harmonics(NamedTuple):
     centre: float = 0.0  # Φ at r = 0
 
     def on(self, device: Device) -> Harmonics:
-        return self._make([*map(device.put, self[:3]), *self[3:]])
+        return self._replace(**{name: device.put(getattr(self, name)) for name in ("patches", "series", "places")})
 
 
 EMPTY = Harmonics(np.empty((0, PATCH**2)), np.empty(0, np.int64), np.empty((0, 0)))
