@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -23,8 +23,9 @@ from hpcgal.app.settings import (
     TableSection,
     in_unit,
 )
-from hpcgal.m2m.data.mock import MOCK_SUN, stated_settings
-from hpcgal.nbody.settings import HaloSection, MeshSection, ParticleCount, PatternSpeed, SnapshotSourceSection
+from hpcgal.m2m.data.described import description
+from hpcgal.m2m.data.mock import MOCK_SUN
+from hpcgal.nbody.settings import ParticleCount, ParticleRunSettings, PatternSpeed, SnapshotSourceSection
 from hpcgal.observations.sun import HEIGHT
 
 Weight = Annotated[Number, NotNegative]
@@ -75,10 +76,10 @@ class DataSetSection(TableSection):
         0.0, description="The scatter in ln distance with which stars were put into bins"
     )
 
-    def described_by(self, keys: Mapping[str, object]) -> Self:
-        """With a mock's description for the keys that were not given. Averages of stars take no measured distances."""
-        suitable = {key: value for key, value in keys.items() if key != "distances" or self.fit == "stars"}
-        return self.model_validate(suitable | dict(self.given)) if keys else self
+    def defaults_from(self, keys: Mapping[str, object]) -> dict[str, object]:
+        """The keys of a mock's description that the user left out. Averages of stars take no measured distances."""
+        unsuitable = {*self.given, *["distances"] * (self.fit != "stars")}
+        return {key: value for key, value in keys.items() if key not in unsuitable}
 
     @model_validator(mode="after")
     def _selection_rises(self) -> Self:
@@ -254,7 +255,7 @@ class ScanSection(Section):
         return self
 
 
-class Settings(RunSettings):
+class Settings(ParticleRunSettings):
     NOT_PHYSICS = (*RunSettings.NOT_PHYSICS, "sun.height")
     MAY_GROW = (*RunSettings.MAY_GROW, "stability.duration", "export.snapshot")
 
@@ -262,8 +263,6 @@ class Settings(RunSettings):
     extra_data: dict[str, DataSetSection] = Field(default_factory=dict)
     sun: SunInPlaneSection = SunInPlaneSection()
     particles: ParticlesSection = ParticlesSection()
-    halo: HaloSection = HaloSection()
-    mesh: MeshSection = MeshSection()
     density: DensitySection = DensitySection()
     weights: WeightsSection = WeightsSection()
     evolution: EvolutionSection = EvolutionSection()
@@ -314,17 +313,23 @@ class Settings(RunSettings):
     def mus(self) -> list[float]:
         return self.validation.mu or [self.weights.mu]
 
+    def decided_by_data(self) -> dict[str, Any]:
+        """A mock that is given as a table brings its Sun and its description, for the keys that were left out."""
+        changes: dict[str, Any] = {}
+        for name, data in [(None, self.data), *self.extra_data.items()]:
+            sun, keys = description(data.file) if data.file else ({}, {})
+            if sun := {key: value for key, value in sun.items() if key not in self.sun.given}:
+                changes.setdefault("sun", sun)
+            if keys := data.defaults_from(keys):
+                section = changes if name is None else changes.setdefault("extra_data", {})
+                section["data" if name is None else name] = keys
+        return changes
+
     @model_validator(mode="after")
-    def _take_defaults_from_mocks(self) -> Self:
-        """These go straight into the fields, so that `given` still holds only what the user gave."""
-        main, *others = stated = [stated_settings(data.file) for data in (self.data, *self.extra_data.values())]
-        sun = MOCK_SUN if self.mock else next((each["sun"] for each in stated if each), {})
-        extra = zip(self.extra_data.items(), others, strict=True)
-        vars(self).update(
-            sun=SunInPlaneSection.model_validate(sun | dict(self.sun.given)),
-            data=self.data.described_by(main.get("data", {})),
-            extra_data={name: data.described_by(each.get("data", {})) for (name, data), each in extra},
-        )
+    def _shipped_mock_has_its_own_sun(self) -> Self:
+        if self.mock:
+            # Straight into the field, so that `given` still holds only what the user gave.
+            vars(self)["sun"] = SunInPlaneSection.model_validate(MOCK_SUN | dict(self.sun.given))
         return self
 
     @model_validator(mode="after")

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from hpcgal.app.potential_settings import PotentialSection
 from hpcgal.app.settings import (
     Count,
     Gyr,
@@ -32,6 +33,9 @@ class HaloSection(Section):
         248.0, description="Of the rigid halo, Φ = ½ v_c² ln(1 + r²/r_c²)"
     )
     r_c: Annotated[Kpc, Field(ge=0.01, le=1e4)] = Field(15.2, description="Its core radius")
+
+
+type RigidSection = HaloSection | PotentialSection
 
 
 class MeshSection(Section):
@@ -95,10 +99,36 @@ class SnapshotSection(Section):
     )
 
 
-class Settings(RunSettings):
+class ParticleRunSettings(RunSettings):
+    """What `nbody` and `m2m` share: the rigid matter around the particles, and the mesh."""
+
+    halo: HaloSection = HaloSection()
+    potential: PotentialSection | None = None
+    mesh: MeshSection = MeshSection()
+
+    @property
+    def rigid(self) -> RigidSection:
+        return self.potential or self.halo
+
+    @model_validator(mode="after")
+    def _one_rigid_potential(self) -> Self:
+        if self.potential is None:
+            return self
+        if "halo" in self.model_fields_set:
+            raise ValueError("halo and potential conflict: each gives all of the rigid matter, so leave one out")
+        if not (self.potential.parts or self.potential.function or "model" in self.potential.given):
+            raise ValueError("potential: give the rigid matter as parts, or as a function")
+        self.potential.build().require_axisymmetry("the rigid matter around the particles")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_halo(self, dump: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """So that a result's settings can be given again."""
+        return {key: value for key, value in dump(self).items() if not (key == "halo" and self.potential)}
+
+
+class Settings(ParticleRunSettings):
     particles: ParticlesSection = ParticlesSection()
     disc: DiscSection = DiscSection()
-    halo: HaloSection = HaloSection()
-    mesh: MeshSection = MeshSection()
     evolution: EvolutionSection = EvolutionSection()
     snapshot: SnapshotSection = SnapshotSection()

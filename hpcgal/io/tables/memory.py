@@ -24,7 +24,7 @@ class MemoryTable:
 
     def __init__(self, table: Any) -> None:
         self.name = f"<{type(table).__name__}>"
-        meta = getattr(table, "attrs", None) if hasattr(table, "iloc") else getattr(table, "meta", None)
+        meta = getattr(table, "meta", None)
         self.meta: dict[str, Any] = dict(meta) if isinstance(meta, Mapping) else {}
         if any(getattr(getattr(table, "index", None), "names", ())):
             # pandas keeps a column such as source_id apart once it is the index.

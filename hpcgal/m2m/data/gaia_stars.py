@@ -1,18 +1,19 @@
 """Single stars with Gaia's columns, turned into Galactic ones."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, Rows, TableSource, read_table
+from hpcgal.io.tables.raw import RawTable
 from hpcgal.observations import gaia
 from hpcgal.observations.frames import motion_axes
 
 MOTIONS = "pmra", "pmdec", "radial_velocity"
 COLUMNS = gaia.columns(*gaia.SKY, *MOTIONS, *(f"{name}_error" for name in MOTIONS), "pmra_pmdec_corr")
 COLUMNS |= dict.fromkeys(("distance", "distance_error"), Column("kpc", required=False))
+MOTION_NAMES = [spelling for name in MOTIONS for spelling in (name, *COLUMNS[name].aliases)]
 RENAMED = {"radial_velocity": "v", "radial_velocity_error": "v_error"}
 
 
@@ -20,14 +21,9 @@ def are_named(source: TableSource) -> bool:
     return bool({*source.columns, *source.units} & set(COLUMNS) - {"l", "b", "distance", "distance_error"})
 
 
-def are_among(names: Iterable[str]) -> bool:
-    spellings = {spelling.casefold() for name in MOTIONS for spelling in (name, *COLUMNS[name].aliases)}
-    return any(name.casefold() in spellings for name in names)
-
-
-def read(source: TableSource) -> Rows:
+def read(source: TableSource, peeked: RawTable | None = None) -> Rows:
     """With the columns of any table of stars: l, b, v, pm_l, pm_b, distance and their errors."""
-    rows = read_table(source, COLUMNS)
+    rows = read_table(source, COLUMNS, peeked)
     l, b = gaia.galactic_positions(rows, source)
     kept = {RENAMED.get(name, name): name for name in (*RENAMED, "distance", "distance_error") if name in rows}
     arrays = {"l": l, "b": b} | {ours: rows[name] for ours, name in kept.items()}

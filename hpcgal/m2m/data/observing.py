@@ -7,7 +7,6 @@ import numpy as np
 from astropy.table import Table
 from scipy.special import ndtr
 
-from hpcgal.m2m.data.described import MockTable
 from hpcgal.m2m.data.fields import square_bounds
 from hpcgal.m2m.data.mock import ABSOLUTE_MAG, DESCRIPTIONS, MAG_SCATTER
 from hpcgal.nbody.model.starting import StartingBar
@@ -171,7 +170,7 @@ def observed(start: StartingBar, kind: str, bar_angle: float, seed: int, sun: Su
         "pattern_speed": round(start.pattern_speed, 2),
         "stellar_mass": round(start.mass, -6),
     }
-    table = MockTable(meta={"truth": truth})
+    table = Table(meta={"truth": truth})
     if kind in DESCRIPTIONS:
         seen_from = {"distance": sun.distance, "height": 0.0, "velocity": list(sun.velocity)}
         table.meta["settings"] = {"sun": seen_from, "data": dict(DESCRIPTIONS[kind])}

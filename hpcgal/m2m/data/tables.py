@@ -1,20 +1,22 @@
 """Read every data set: fields (Long et al. 2013, section 3.1), stars and densities."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from hpcgal.app.observation_settings import SunSection
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, Rows, TableSource, read_table
+from hpcgal.io.tables import Column, Rows, TableSource, peek, read_table
+from hpcgal.io.tables.headings import matching
 from hpcgal.m2m.data import gaia_stars
 from hpcgal.m2m.data.binning import COMPONENTS, as_averages, as_catalogue
 from hpcgal.m2m.data.catalogue import StarCatalogue
 from hpcgal.m2m.data.density_table import DensityMap, read_density
 from hpcgal.m2m.data.distances import BIN_COLUMNS, field_bins
 from hpcgal.m2m.data.fields import LINE_OF_SIGHT, OBSERVABLES, PROPER_MOTIONS, Fields, square_bounds
-from hpcgal.m2m.data.mock import MOCK_FILES, MOCK_ROWS, MOCK_SUN, MOCKS
+from hpcgal.m2m.data.mock import MOCK_FILES, MOCKS
 from hpcgal.m2m.settings import DataSetSection, Settings
 from hpcgal.observations.frames import signed_longitude, solar_reflex
 from hpcgal.observations.sun import HEIGHT
@@ -55,11 +57,6 @@ def read_data(settings: Settings) -> BulgeData:
     for key, data in data_sets.items():
         rows = _read_rows(data.table_source(key, mock))
         _check_rows(rows, key)
-        if not sun.given and _is_shipped_mock(rows):
-            warnings.append(
-                f"{rows.file}: is a shipped mock that has lost its description, so it is fitted from today's Sun; "
-                f"set sun.distance = {MOCK_SUN['distance']} and sun.velocity = {MOCK_SUN['velocity']}"
-            )
         reflex = _reflex(rows, key, data, settings.sun)
         distances = f"{'with' if 'distance' in rows else 'without'} distances"
         if not any(name in rows for name in COMPONENTS):
@@ -89,20 +86,16 @@ def read_data(settings: Settings) -> BulgeData:
 
 def _read_rows(source: TableSource) -> Rows:
     """Gaia's columns are read if the user names one, or if the table has none of our own measurements."""
-    if not gaia_stars.are_named(source):
-        anywhere = {name: replace(column, required=False) for name, column in COLUMNS.items()}
-        rows = read_table(source, anywhere)
-        if any(name in rows for name in (*OBSERVABLES, *COMPONENTS)) or not gaia_stars.are_among(rows.unused):
-            return rows if "l" in rows and "b" in rows else read_table(source, COLUMNS)  # which names what is missing
-    return gaia_stars.read(source)
+    if gaia_stars.are_named(source):
+        return gaia_stars.read(source)
+    table = peek(source, [*COLUMNS, *gaia_stars.COLUMNS])
 
+    def has(names: Iterable[str]) -> bool:
+        return any(name in source.columns or matching(table.headings, name) for name in names)
 
-def _is_shipped_mock(rows: Rows) -> bool:
-    for file, _ in (mock for name, mock in MOCK_FILES.items() if MOCK_ROWS[name] == len(rows)):
-        shipped = read_table(TableSource(file), COLUMNS)
-        if all(name in rows and np.array_equal(rows[name], shipped[name]) for name in shipped):
-            return True
-    return False
+    if not has((*OBSERVABLES, *COMPONENTS)) and has(gaia_stars.MOTION_NAMES):
+        return gaia_stars.read(source, table)
+    return read_table(source, COLUMNS, table)
 
 
 def _truth(mock: Path) -> dict[str, float]:

@@ -39,7 +39,7 @@ class RankGroup:
     def __init__(self, settings: Settings, data: BulgeData, ranks: Ranks, job: Job) -> None:
         self._settings, self.ranks, self._job = settings, ranks, job
         own = observables(settings, data)
-        start = prepare(settings.particles, settings.halo, settings.mesh, ranks, job.device, job.reporter)
+        start = prepare(settings.particles, settings.rigid, settings.mesh, ranks, job.device, job.reporter)
         self.snapshot, self._start = start.report, [start.xv, start.shares]
         x, y, z = start.xv[:3]
         self.maps = {

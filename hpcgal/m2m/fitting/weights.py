@@ -55,7 +55,7 @@ class WeightEvolution:
         # A GPU takes all models at once, since launches cost most there. A CPU takes one, which stays in its cache.
         together = max(len(weights), len(self.steering.nudged(0))) if self._device.is_gpu else 1
         self._forces = self._device.xp.zeros((together, weights.shape[1]), f32)
-        self._rescale = np.ones(len(weights))  # the sum constraint's factor, which the next kernel applies
+        self._rescale: np.ndarray = np.ones(len(weights))  # the sum constraint's factor, for the next kernel
         self._ranges: Array = None
         self._tracked = 0
 

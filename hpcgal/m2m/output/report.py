@@ -62,6 +62,8 @@ def summarise(
     diagnostics["data_points"] = dict(zip(final.constraints.kinds, final.points, strict=True))
     diagnostics["best_model"] = {name: float(chosen[name]) for name in findings.estimates}
     diagnostics["halo"] = {"v_c": float(halo.v_c * view.speed), "r_c": float(halo.r_c * view.size)}
+    if settings.potential:
+        diagnostics["halo"] = {"mass": float(view.mass), "size": float(view.size)}
     diagnostics["snapshot"] = snapshot
     if resized:
         diagnostics["preferred_size"] = np.exp(resized.setting[0, 0, SIZE])

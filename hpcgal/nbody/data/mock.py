@@ -11,5 +11,5 @@ from hpcgal.nbody.settings import Settings
 
 def mock_table(settings: Settings, job: Job) -> Table:
     disc = settings.disc
-    moments = disc_moments(disc, Gravity(job.device, job.ranks, settings.mesh, settings.halo, disc.mass))
+    moments = disc_moments(disc, Gravity(job.device, job.ranks, settings.mesh, settings.rigid, disc.mass))
     return as_table(sample_disc(disc, moments, settings.seed, range(settings.particles.count)), disc.mass)

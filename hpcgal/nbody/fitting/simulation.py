@@ -14,8 +14,6 @@ from hpcgal.nbody.model.disc import disc_moments, sample_disc
 from hpcgal.nbody.model.gravity import Gravity
 from hpcgal.nbody.settings import Settings
 from hpcgal.observations.frames import turn
-from hpcgal.potentials.symmetry import HALF_TURN
-from hpcgal.potentials.table import evaluate
 from hpcgal.runtime.memory import require_card_memory, require_memory
 from hpcgal.runtime.single import f32
 from hpcgal.units import MYR
@@ -33,7 +31,7 @@ class Simulation:
         self.settings, self.ranks, self.device = settings, job.ranks, job.device
         self.steps = round(1000 * settings.evolution.duration / settings.evolution.step)
         self.step_myr = settings.evolution.step
-        self.gravity = Gravity(job.device, job.ranks, settings.mesh, settings.halo, settings.disc.mass)
+        self.gravity = Gravity(job.device, job.ranks, settings.mesh, settings.rigid, settings.disc.mass)
         moments = disc_moments(settings.disc, self.gravity)
         longest = MAX_PHASE_STEP / moments.fastest_frequency / MYR
         if self.step_myr > longest:
@@ -54,11 +52,9 @@ class Simulation:
         self.gravity.step(self.xv, self.shares, self.step_myr * MYR)
 
     def record(self, step: int) -> None:
-        field = self.gravity.on_mesh(self.xv, self.shares, HALF_TURN)
-        stars, halo = evaluate(self.device, field, self.xv)[:2]
         xv, reach = self.xv, BAR_REACH * self.settings.disc.scale_length
         kinetic = (xv[3] ** 2 + xv[4] ** 2 + xv[5] ** 2) / 2
-        parts = (kinetic, stars / 2 + halo, xv[0] * xv[4] - xv[1] * xv[3])
+        parts = (kinetic, self.gravity.potential_energy(xv, self.shares), xv[0] * xv[4] - xv[1] * xv[3])
         self.times.append(step * self.step_myr)
         self.conserved.append(np.array([self.device.mean_over(self.ranks, part) for part in parts]))
         self.bars.append(measure_bar(self.ranks, xv, self.shares, reach, self.device))

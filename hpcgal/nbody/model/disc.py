@@ -32,6 +32,7 @@ def disc_moments(disc: DiscSection, gravity: Gravity) -> DiscMoments:
         decay = np.exp(-2 * z / disc.scale_height)
         return np.exp(-radius / disc.scale_length) * decay / (1 + decay) ** 2
 
+    gravity.require_accuracy(EDGE * disc.scale_length)
     radius = (np.arange(301) + 0.5) * EDGE * disc.scale_length / 300
     height = np.linspace(0, 1.5 * TOP * disc.scale_height, 226)
     inward, downward = _mean_forces(gravity, gravity.of_density(density), radius, height)

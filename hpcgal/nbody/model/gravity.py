@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcgal.nbody.settings import HaloSection, MeshSection
+from hpcgal.nbody.model.rigid import RigidTable
+from hpcgal.nbody.settings import HaloSection, MeshSection, RigidSection
 from hpcgal.orbits.leapfrog import finish_step
 from hpcgal.potentials.direct import direct_remainder
 from hpcgal.potentials.mesh import Axis, Mesh
 from hpcgal.potentials.poisson import PoissonSolver
 from hpcgal.potentials.symmetry import HALF_TURN, TRIAXIAL, Symmetry, symmetrised
-from hpcgal.potentials.table import Field, Halo, make_field
+from hpcgal.potentials.table import Field, Halo, evaluate, make_field
 from hpcgal.runtime.devices import Array, Device
 from hpcgal.runtime.ranks import Ranks
 from hpcgal.runtime.single import ZERO, f32
@@ -20,10 +21,27 @@ from hpcgal.runtime.single import ZERO, f32
 class Gravity:
     """`shares` are the particles' float32 fractions of the stellar `mass`."""
 
-    def __init__(self, device: Device, ranks: Ranks, mesh: MeshSection, halo: HaloSection, mass: float) -> None:
+    def __init__(self, device: Device, ranks: Ranks, mesh: MeshSection, rigid: RigidSection, mass: float) -> None:
         self.device, self.ranks, self.mass, self.softening = device, ranks, mass, mesh.softening
         self.mesh = Mesh(Axis(mesh.plane_cells, mesh.plane_cell), Axis(mesh.height_cells, mesh.height_cell))
-        self.halo = Halo(halo.v_c, halo.r_c)
+        self._table = None
+        if isinstance(rigid, HaloSection):
+            self.halo = Halo(rigid.v_c, rigid.r_c)
+        else:
+            self._table = RigidTable(device, self.mesh, rigid.build(), mass)
+            self.halo = self._table.halo
+
+    def require_accuracy(self, reach: float) -> None:
+        """Refuse a rigid potential that the mesh cannot hold out to `reach` kpc. The halo of eq. 18 is exact."""
+        if self._table:
+            self._table.require_accuracy(reach)
+
+    def potential_energy(self, xv: Array, shares: Array) -> Array:
+        """Each particle's, per unit mass: half of the stars' potential, and all of the rigid matter's."""
+        tabulated, halo = evaluate(self.device, self.on_mesh(xv, shares, HALF_TURN), xv)[:2]
+        if self._table:
+            tabulated = tabulated + evaluate(self.device, self._table.field, xv)[0]
+        return tabulated / 2 + halo
 
     def on_mesh(self, xv: Array, shares: Array, symmetry: Symmetry) -> Field:
         return self.of_deposit(self.deposit(xv, shares), symmetry)
@@ -58,4 +76,6 @@ class Gravity:
         return PoissonSolver(self.device, self.mesh, self.softening)
 
     def _field(self, remainder: Array) -> Field:
+        if self._table:
+            remainder = remainder + self._table.coefficients
         return make_field(self.device, self.mesh, remainder, self.mass, self.halo)

@@ -10,7 +10,7 @@ from hpcgal.io.snapshots import share_snapshot
 from hpcgal.nbody.data.snapshot import SHIPPED_BAR, centre, lay_flat, spherical_radii, usable_particles
 from hpcgal.nbody.model.bar import MIN_BAR_STRENGTH, measure_bar
 from hpcgal.nbody.model.gravity import Gravity
-from hpcgal.nbody.settings import HaloSection, MeshSection, SnapshotSourceSection
+from hpcgal.nbody.settings import HaloSection, MeshSection, RigidSection, SnapshotSourceSection
 from hpcgal.observations.frames import turn
 from hpcgal.potentials.symmetry import TRIAXIAL
 from hpcgal.potentials.table import Field, evaluate
@@ -21,7 +21,7 @@ from hpcgal.runtime.single import f32
 PLAUSIBLE_RADIUS, PLAUSIBLE_MASS = (0.5, 20), (1e8, 1e13)  # half-mass radius in kpc; solar masses
 PLAUSIBLE_VIRIAL, SETTLED_VIRIAL = (0.5, 2), (0.9, 1.1)
 MAX_TWIST = 4  # degrees of twist
-BAR_REACH = 1.5  # half-mass radii
+BAR_REACH, BOUND_REACH = 1.5, 10  # half-mass radii
 UNITS_ADVICE = 'The likely cause is its units: state them, as in [particles.units] x = "pc", mass = "1e10 Msun"'
 
 
@@ -40,7 +40,7 @@ class StartingBar:
 
 def prepare(
     source: SnapshotSourceSection,
-    halo: HaloSection,
+    rigid: RigidSection,
     mesh: MeshSection,
     ranks: Ranks,
     device: Device,
@@ -66,17 +66,23 @@ def prepare(
     bar = measure_bar(ranks, xv, shares, BAR_REACH * radius)
     xv, shares = turn(xv, -bar.phase).astype(f32), shares.astype(f32)
 
-    gravity = Gravity(device, ranks, mesh, halo, total)
+    gravity = Gravity(device, ranks, mesh, rigid, total)
+    gravity.require_accuracy(BOUND_REACH * radius)
     tabulate = gravity.by_direct_sum if source.potential == "direct" else gravity.on_mesh
     field = tabulate(device.put(xv), device.put(shares), TRIAXIAL)
-    inner = shares * (spherical_radii(xv) < 10 * radius)  # stars that have escaped say nothing about equilibrium
+    inner = shares * (
+        spherical_radii(xv) < BOUND_REACH * radius
+    )  # stars that have escaped say nothing about equilibrium
     virial_term = -(xv[:3] * device.get(evaluate(device, field, xv)[2:])).sum(axis=0)
     virial = float(ranks.total(inner * (xv[3:] ** 2).sum(axis=0)) / ranks.total(inner * virial_term))
     unsettled = f"{table.file}: is out of virial equilibrium with its own gravity and the halo (2K/|W| = {virial:.3g})"
+    advice = "set halo.v_c and halo.r_c to its own halo"
+    if not isinstance(rigid, HaloSection):
+        advice = "let [potential] hold its halo and gas, but not the stars that the particles stand for"
     if not PLAUSIBLE_VIRIAL[0] < virial < PLAUSIBLE_VIRIAL[1]:
-        raise InputError(f"{unsettled}. {UNITS_ADVICE}. Otherwise set halo.v_c and halo.r_c to its own halo")
+        raise InputError(f"{unsettled}. {UNITS_ADVICE}. Otherwise {advice}")
     if not SETTLED_VIRIAL[0] < virial < SETTLED_VIRIAL[1]:
-        reporter.warn(f"{unsettled}; set halo.v_c and halo.r_c to its own halo")
+        reporter.warn(f"{unsettled}; {advice}")
 
     speed = source.pattern_speed if source.pattern_speed is not None else snapshot.pattern_speed
     if bar.strength < MIN_BAR_STRENGTH:
