@@ -264,7 +264,7 @@ def test_a_folder_that_takes_no_checkpoint_is_found_before_any_computing(runs, m
         raise OSError(number, "refused")
 
     monkeypatch.setattr(h5py, "File", refuse)
-    monkeypatch.setattr(small_runs, "simulate", None)
+    monkeypatch.setattr("hpcgal.nbody.fitting.driver.compute", None)
     with pytest.raises(StorageError, match=f"cannot write to run/checkpoints.*{remedy}"):
         runs["disc"]("run")
 
