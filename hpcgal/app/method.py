@@ -15,7 +15,7 @@ from hpcgal.app.resuming import require_same_on_all_ranks
 from hpcgal.app.running import run_in_folder
 from hpcgal.app.settings import RunSettings
 from hpcgal.errors import InputError
-from hpcgal.io.tables import MemoryTable, is_table
+from hpcgal.io.tables import MemoryTable, cautions_to, is_table
 from hpcgal.results import Diagnostics, Drawings, Result
 from hpcgal.runtime.faults import failing_together
 from hpcgal.runtime.ranks import Ranks, world
@@ -164,7 +164,9 @@ class Method[S: RunSettings, D: Diagnostics]:
         """
         ranks = Ranks() if comm is None else _ranks(comm)
         with failing_together(ranks), computing():
-            return self._part(self.binds)(self._completed(stars, settings, ranks), self._job(ranks, device, quiet))
+            chosen, job = self._completed(stars, settings, ranks), self._job(ranks, device, quiet)
+            with cautions_to(job.reporter.warn):
+                return self._part(self.binds)(chosen, job)
 
     def mock_table(self, settings: Given[S] = None) -> Table:
         """The mock data that `fit` uses when it is given none, as a pattern for your own table.
@@ -187,7 +189,8 @@ class Method[S: RunSettings, D: Diagnostics]:
             return self._part(self.mocks)(self.settings.of(settings), self._job(Ranks(), "cpu", quiet=True))
 
     def compute(self, settings: S, job: Job) -> Result[D]:
-        return self._part(self.computes)(settings, job)
+        with cautions_to(job.reporter.warn):
+            return self._part(self.computes)(settings, job)
 
     def figures(self, result: Result[D]) -> Drawings:
         return self._part(self.draws)(result)

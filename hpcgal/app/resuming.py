@@ -32,7 +32,7 @@ class Physics:
         self._values: dict[str, Any] = {"method": method}
         self._defaults: set[str] = set()
         for key, value, is_default in _flatten(settings):
-            if not any(fnmatchcase(key, pattern) for pattern in settings.NOT_PHYSICS):
+            if not any(fnmatchcase(key, pattern) for pattern in (*settings.NOT_PHYSICS, "*.not_missing")):
                 self._values[key] = to_jsonable_python(value)
                 if is_default:
                     self._defaults.add(key)

@@ -159,6 +159,10 @@ class TableSection(Section):
     missing: Annotated[list[float | str], OneOrMany] = Field(
         default_factory=list, description="Numbers or words that mark a missing value"
     )
+    not_missing: Annotated[list[float], OneOrMany] = Field(
+        default_factory=list,
+        description="Numbers that are real, although they look like [placeholders](tables.md#missing-values)",
+    )
     where: Annotated[list[str], OneOrMany] = Field(
         default_factory=list, description='Conditions that a row must meet, such as `"feh > -0.5"`'
     )
@@ -166,7 +170,8 @@ class TableSection(Section):
     def table_source(self, key: str, shipped: Path | None = None) -> TableSource:
         """What the readers take. `key` is this section's name, and `shipped` stands in when it has no file."""
         source = TableSource.of(self.existing_file(key, shipped), key)
-        return replace(source, columns=self.columns, units=self.units, missing=self.missing, where=self.where)
+        source = replace(source, missing=self.missing, not_missing=self.not_missing)
+        return replace(source, columns=self.columns, units=self.units, where=self.where)
 
     def existing_file(self, key: str, shipped: Path | None = None) -> Path | MemoryTable:
         file = self.file or shipped

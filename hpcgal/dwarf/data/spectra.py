@@ -10,7 +10,7 @@ from hpcgal.app.progress import Reporter
 from hpcgal.app.settings import TableSection
 from hpcgal.dwarf.settings import GalaxySection, SampleSection, Settings, SpectraSection
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, Rows, read_table
+from hpcgal.io.tables import Column, Rows, read_table, refuse_placeholders
 from hpcgal.io.tables.headings import folded
 from hpcgal.observations import gaia
 from hpcgal.observations.luminosity import modulus
@@ -42,6 +42,7 @@ LIMITS: dict[str, tuple[float, float]] = {
 MAX_SPEED, MAX_CENTRE_OFFSET = 5000.0, 3.0  # km/s; and degrees from the centre to the nearest star
 BRIGHTEST_SAMPLE, FAINTEST_SAMPLE = -7.0, 13.0  # absolute V: a sample wholly beyond either has a wrong distance
 MAX_SPECTRA, MAX_EPOCHS = 500_000, 200
+MAX_GAP = 40_000  # days between dates: less than MJD and JD − 2450000, the closest of the usual zeros, differ by
 
 
 def read_spectra(settings: Settings, reporter: Reporter) -> SpectrumColumns:
@@ -57,6 +58,7 @@ def read_spectra(settings: Settings, reporter: Reporter) -> SpectrumColumns:
     if not 1 <= len(columns["star"]) <= MAX_SPECTRA:
         raise InputError(f"data.file: {len(columns['star']):,} velocities are left; dwarf takes 1 to {MAX_SPECTRA:,}")
     _check_repeats(columns)
+    _check_dates(columns)
     _check_spellings(columns, reporter)
     _, star = np.unique(columns["star"], return_inverse=True)
     for name in PER_STAR:
@@ -119,6 +121,7 @@ def _checked(rows: Rows, used: np.ndarray, section: TableSection, key: str) -> S
             require((columns[error] > 0) & (columns[error] < 1e4), error, f"must be above zero beside a {name}", name)
     for one, other in (("ra", "dec"), ("dec", "ra"), ("pmra", "pmdec"), ("pmdec", "pmra")):
         require(np.isfinite(columns[other]), other, f"is needed beside {one}", one)
+    refuse_placeholders(rows, section.table_source(key), np.where(used, rows["star"], ""))
     found = {name: folded(theirs) for name, theirs in rows.file_names.items() if name not in section.columns}
     if found.get("star") == "source":  # in other tables than VizieR's copy of Gaia, it may cite a paper
         is_id = np.strings.isdecimal(rows["star"]) & (np.strings.str_len(rows["star"]) >= 10)
@@ -184,6 +187,19 @@ def _check_repeats(columns: SpectrumColumns) -> None:
     ):
         if bad.any():
             raise InputError(f"{_place(columns, int(bad.argmax()))}: star {star[bad.argmax()]} {cause}")
+
+
+def _check_dates(columns: SpectrumColumns) -> None:
+    mjd = columns["mjd"]
+    order = np.argsort(mjd)[: np.count_nonzero(~np.isnan(mjd))]
+    if (gaps := np.flatnonzero(mjd[order[1:]] > mjd[order[:-1]] + MAX_GAP)).size:
+        few, many = sorted(np.split(order, gaps[:1] + 1), key=len)
+        one, other = few.min(), many.min()
+        raise InputError(
+            f"{_place(columns, one)}: mjd is {mjd[one]:.10g}, but {mjd[other]:.10g} at {_place(columns, other)}, over "
+            f"a century apart ({len(few):,} and {len(many):,} rows). Count all dates from one zero: "
+            "MJD is JD − 2400000.5"
+        )
 
 
 def _radius(columns: SpectrumColumns, settings: Settings) -> np.ndarray:

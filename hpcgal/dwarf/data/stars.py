@@ -9,7 +9,7 @@ from hpcgal.app.progress import Reporter
 from hpcgal.dwarf.data.spectra import PROPER_MOTION, SpectrumColumns, read_spectra
 from hpcgal.dwarf.settings import Settings
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, read_table
+from hpcgal.io.tables import Column, read_table, refuse_placeholders
 
 MAX_STARS, MAX_INSTRUMENTS = 100_000, 10
 MIN_STARS_FOR_TERM = 3  # stars with a metallicity or a proper motion, for that term to be used
@@ -160,7 +160,8 @@ def _offset_instruments(instrument: np.ndarray, settings: Settings) -> list[str]
 def _foreground_sample(settings: Settings) -> np.ndarray | None:
     if not settings.foreground.file:
         return None
-    rows = read_table(settings.foreground.table_source("foreground"), {"v": Column("km/s")})
+    rows = read_table(source := settings.foreground.table_source("foreground"), {"v": Column("km/s")})
+    refuse_placeholders(rows, source)
     rows.require(np.isfinite(rows["v"]), "v", "every star of the foreground's sample needs a velocity")
     if len(rows) < 50:
         raise InputError(f"{rows.file}: a foreground's sample needs at least 50 stars, and this has {len(rows)}")

@@ -4,14 +4,17 @@ import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import h5py
 from astropy.io import fits, votable
-from astropy.table import Table, represent_mixins_as_columns
+from astropy.table import Column, MaskedColumn, Table, represent_mixins_as_columns
 
 from hpcgal.errors import InputError
+from hpcgal.io.tables.cautions import cut_short
+from hpcgal.io.tables.fits_nulls import masked_column
 from hpcgal.io.tables.headings import Heading, count_sought
 from hpcgal.io.tables.raw import Cells, RawTable
 from hpcgal.io.tables.units import unit_attribute
@@ -21,16 +24,37 @@ def open_fits(file: Path, sought: Collection[str]) -> RawTable:
     with _parsing(file, "FITS"), fits.open(file) as hdus:
         tables = {f"HDU {i}": hdu for i, hdu in enumerate(hdus) if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)}
         chosen = _choose(file, {key: hdu.columns.names for key, hdu in tables.items()}, sought)
-        return _from_astropy(Table.read(tables[chosen], unit_parse_strict="silent"))
+        hdu = tables[chosen]
+        is_ascii = isinstance(hdu, fits.TableHDU)
+        own = {
+            column.name: masked_column(hdu.data, i, null)
+            for i, column in enumerate(hdu.columns)
+            if (null := hdu.header.get(f"TNULL{i + 1}")) is not None or is_ascii or column.format.format == "L"
+        }
+        if is_ascii:
+            return _from_astropy(Table(own, copy=False))
+        # Astropy's reader also restores the units, descriptions and masks that it keeps in comments.
+        table = Table.read(hdu, unit_parse_strict="silent")
+        for name in own.keys() & set(table.colnames):
+            column, mask = table[name], own[name].mask
+            if isinstance(column, Column):
+                kept = f"{name}.mask" in hdu.columns.names and getattr(column, "mask", False)
+                table[name] = MaskedColumn(column, copy=False)
+                table[name].mask = mask | kept
+        return _from_astropy(table)
 
 
 def open_votable(file: Path, sought: Collection[str]) -> RawTable:
     with _parsing(file, "VOTable"):
         # Astropy only warns about text in a column of numbers, and masks it.
         warnings.simplefilter("error", votable.exceptions.W30)
-        tables = {f"table {i}": t for i, t in enumerate(votable.parse(file, verify="warn").iter_tables(), 1)}
+        document = votable.parse(file, verify="warn")
+        tables = {f"table {i}": t for i, t in enumerate(document.iter_tables(), 1)}
         chosen = _choose(file, {key: [f.name for f in table.fields] for key, table in tables.items()}, sought)
-        return _from_astropy(tables[chosen].to_table(use_names_over_ids=True))
+        table = _from_astropy(tables[chosen].to_table(use_names_over_ids=True))
+    # ERROR beside rows means that the query failed part of the way through.
+    statuses = {str(info.value).upper() for info in document.iter_info() if str(info.name).upper() == "QUERY_STATUS"}
+    return replace(table, cautions=[cut_short(file, status) for status in sorted(statuses & {"OVERFLOW", "ERROR"})])
 
 
 def open_hdf5(file: Path, sought: Collection[str]) -> RawTable:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcgal.errors import InputError
+from hpcgal.io.tables.fixed_width import fixed_width_kind, open_fixed_width
 from hpcgal.io.tables.raw import RawTable
 from hpcgal.io.tables.text import open_text
 from hpcgal.runtime.memory import require_memory
@@ -71,6 +72,8 @@ def open_table(file: Path, sought: Collection[str]) -> RawTable:
         )
     lines = content.split("\n")
     del content
+    if kind := fixed_width_kind(start):
+        return open_fixed_width(file, lines, kind)
     return open_text(file, lines, sought)
 
 

@@ -37,10 +37,10 @@ class Heading:
         if (unit := getattr(column, "unit", None)) is None and not hasattr(column, "description"):
             return cls.parse(name)
         info = getattr(column, "info", None)
-        return cls.parse(name, _unit_text(unit), f"{info.description} {info.meta}" if info is not None else "")
+        return cls.parse(name, unit_text(unit), f"{info.description} {info.meta}" if info is not None else "")
 
 
-def _unit_text(unit: object) -> str:
+def unit_text(unit: object) -> str:
     """Units go back to text, because the FITS and VOTable parsers reject or misread common spellings."""
     from astropy.units import CompositeUnit
 

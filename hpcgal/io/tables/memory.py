@@ -29,6 +29,10 @@ class MemoryTable:
         if any(getattr(getattr(table, "index", None), "names", ())):
             # pandas keeps a column such as source_id apart once it is the index.
             table = table.reset_index(level=[name for name in table.index.names if name and name not in table.columns])
+        if any(kind.__name__ == "FITS_rec" for kind in type(table).__mro__):  # its own columns lack nulls and units
+            from hpcgal.io.tables.fits_nulls import masked_column
+
+            table = {name: masked_column(table, i) for i, name in enumerate(table.names)}
         if hasattr(table, "items"):
             self._columns = [(str(name), column) for name, column in table.items()]
         else:

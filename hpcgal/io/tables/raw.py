@@ -1,6 +1,6 @@
 """What every file format is reduced to, before columns are chosen and converted."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,3 +24,4 @@ class RawTable:
     load: Callable[[Collection[int], Collection[int]], Cells]
     header_line: int | None = None
     no_header: str = ""  # why the columns have no names, if they have none
+    cautions: Sequence[str] = ()  # signs that rows are missing

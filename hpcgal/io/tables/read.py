@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgal.errors import InputError
+from hpcgal.io.tables.cautions import caution
 from hpcgal.io.tables.formats import open_table, reading
 from hpcgal.io.tables.headings import folded, matching
 from hpcgal.io.tables.raw import RawTable
@@ -73,13 +74,18 @@ def read_table(source: TableSource, wanted: Mapping[str, Column], peeked: RawTab
             )
         kept = kept[holds]
         rows = replace(rows, origins=rows.origins[holds], filtered=total - len(kept))
-    arrays = {
-        name: column(name).labels() if wanted[name].kind == "label" else column(name).numbers(wanted[name].unit)
-        for name in ours
-    }
+    arrays, factors = {}, {}
+    for name in ours:
+        if wanted[name].kind == "label":
+            arrays[name] = column(name).labels()
+        else:
+            arrays[name], factors[name] = column(name).converted(wanted[name].unit)
+    for text in table.cautions:
+        caution(text)
+    units = {name: wanted[name].unit for name in factors}
     file_names = {name: names[i] or str(i + 1) for name, i in ours.items()}
     unused = tuple(name for i, name in enumerate(names) if name and i not in loaded)
-    return replace(rows, arrays=arrays, file_names=file_names, unused=unused)
+    return replace(rows, arrays=arrays, file_names=file_names, unused=unused, units=units, factors=factors)
 
 
 def _locate_wanted(table: RawTable, source: TableSource, wanted: Mapping[str, Column]) -> dict[str, int]:

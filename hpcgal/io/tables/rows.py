@@ -1,7 +1,7 @@
 """The result of reading a table: arrays that remember where each row came from."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,8 @@ class Rows:
     file_names: dict[str, str] = field(default_factory=dict)
     unused: tuple[str, ...] = ()  # the file's other columns
     in_memory: bool = False
+    units: dict[str, str] = field(default_factory=dict)  # of the columns of numbers
+    factors: dict[str, float] = field(default_factory=dict)  # by which the file's numbers were multiplied
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -41,13 +43,20 @@ class Rows:
     def list_unused(self, most: int) -> str:
         return ", ".join(self.unused[:most]) + ", …" * (len(self.unused) > most)
 
+    def subject(self, column: str) -> str:
+        theirs = self.file_names.get(column, column)
+        return column if theirs.casefold() == column.casefold() else f"{column} (column {theirs})"
+
+    def without(self, columns: Collection[str]) -> "Rows":
+        arrays = {name: values for name, values in self.arrays.items() if name not in columns}
+        return replace(self, arrays=arrays, units={name: unit for name, unit in self.units.items() if name in arrays})
+
     def require(self, ok: np.ndarray, column: str, cause: str) -> None:
         """Raise an InputError about the first row where `ok` is false."""
         bad = np.flatnonzero(np.logical_not(ok))
         if not bad.size:
             return
-        theirs = self.file_names.get(column, column)
-        subject = column if theirs.casefold() == column.casefold() else f"{column} (column {theirs})"
+        subject = self.subject(column)
         if column in self:
             subject += f" is {_shown(self[column][bad[0]])}"
         others = bad.size - 1

@@ -32,6 +32,7 @@ class TableSource:
     where: Sequence[str] = ()
     section: str = "data"
     in_memory: MemoryTable | None = None  # then `file` is only its label
+    not_missing: Sequence[float] = ()  # real values that look like placeholders
 
     @classmethod
     def of(cls, table: object, section: str = "data") -> "TableSource":

@@ -6,7 +6,7 @@ identifiers, refuses text that is not ASCII and does not know line numbers.
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,39 +14,58 @@ from pathlib import Path
 import numpy as np
 
 from hpcgal.errors import InputError
+from hpcgal.io.tables.cautions import cut_short
+from hpcgal.io.tables.hash_rows import numbered_names, shaped_as_rows
 from hpcgal.io.tables.headings import Heading
 from hpcgal.io.tables.layout import Layout, find_layout, is_comment, split, trimmed
 from hpcgal.io.tables.raw import Cells, RawTable
 
 _SAMPLED_ROWS = 100
 _SUMMARY = re.compile(r'[\s,;|"]*(grand total|totals?|sum|mean|average):?([\s,;|"]|$)', re.I)
+_OVERFLOW = re.compile(r"#INFO\s+QUERY_STATUS\W+OVERFLOW")  # a VOTable's mark, kept as a comment
 _BLANK = " \t,;|\x0c\x1a\xa0"
 
 
 def open_text(file: Path, lines: list[str], sought: Collection[str]) -> RawTable:
-    content = (
-        np.flatnonzero([bool(line.strip(_BLANK)) and not ("#" in line and is_comment(line)) for line in lines]) + 1
-    )
-    if not content.size:
-        raise InputError(f"{file} has no rows of data.")
-    sample = {n: line for n, line in enumerate(lines[: content[:_SAMPLED_ROWS][-1]], 1) if line.strip(_BLANK)}
-    try:
-        if next(iter(sample.values())).lstrip("# ").startswith("%ECSV"):
-            layout = _ecsv_layout(file, lines, int(content[0]))
-        else:
-            layout = find_layout(sample, sought)
-    except csv.Error as error:
-        raise InputError(f"{file} is not a table: {error}.") from error
+    comments = [n for n, line in enumerate(lines, 1) if "#" in line and is_comment(line)]
+    is_content = np.array([False, *(bool(line.strip(_BLANK)) for line in lines)])
+    is_content[comments] = False
+    content = np.flatnonzero(is_content)
+    names = numbered_names(lines, comments, content)
+    if names:
+        trial = _find_layout(file, lines, np.union1d(content, list(names)), names, sought)
+        names = {n: names[n] for n in shaped_as_rows(lines, names, trial)}
+        content = np.union1d(content, np.array(list(names), int))
+    layout = _find_layout(file, lines, content, names, sought)
     numbers = content[content >= layout.start]
     if not numbers.size:
         raise InputError(f"{file} has no rows of data.")
     if _SUMMARY.match(lines[numbers[-1] - 1]):
-        raise InputError(f"{file}, line {numbers[-1]}: this looks like a row of totals. Put # before it.")
+        raise InputError(f"{file}, line {numbers[-1]}: this looks like a row of totals. Put # and a space before it.")
+    cautions = [cut_short(file, "OVERFLOW")] * any(_OVERFLOW.match(lines[n - 1]) for n in comments)
+    if skipped := shaped_as_rows(lines, [n for n in comments if n not in names], layout):
+        cautions.append(
+            f"{file}: rows that start with # are left out as comments: {len(skipped):,}, the first on line "
+            f"{skipped[0]}. If # is part of a name, put the name in quotes; if not, put a space after #"
+        )
     body = _Body(file, layout, numbers, [lines[number - 1] for number in numbers.tolist()])
-    if layout.header:
-        return RawTable(layout.headings, body.load, layout.header)
-    why = f"no line above line {numbers[0]} names its {len(layout.headings)} columns"
-    return RawTable(layout.headings, body.load, no_header=why)
+    why = "" if layout.header else f"no line above line {numbers[0]} names its {len(layout.headings)} columns"
+    return RawTable(layout.headings, body.load, layout.header, why, cautions)
+
+
+def _find_layout(
+    file: Path, lines: list[str], content: np.ndarray, quoted: Mapping[int, str], sought: Collection[str]
+) -> Layout:
+    if not content.size:
+        raise InputError(f"{file} has no rows of data.")
+    first = enumerate(lines[: content[:_SAMPLED_ROWS][-1]], 1)
+    sample = {n: quoted.get(n, line) for n, line in first if line.strip(_BLANK)}
+    try:
+        if next(iter(sample.values())).lstrip("# ").startswith("%ECSV"):
+            return _ecsv_layout(file, lines, int(content[0]))
+        return find_layout(sample, sought)
+    except csv.Error as error:
+        raise InputError(f"{file} is not a table: {error}.") from error
 
 
 def _ecsv_layout(file: Path, lines: list[str], header: int) -> Layout:

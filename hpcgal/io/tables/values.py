@@ -61,6 +61,10 @@ class FileColumn:
 
     def numbers(self, unit: str) -> np.ndarray:
         """In `unit`, with NaN for missing values."""
+        return self.converted(unit)[0]
+
+    def converted(self, unit: str) -> tuple[np.ndarray, float]:
+        """The numbers, and the factor that took them to `unit`."""
         cells, absent = self._unmasked()
         stated = self.heading.unit
         if cells.dtype.kind not in "biuf":
@@ -72,8 +76,9 @@ class FileColumn:
             cells, stated = self._parsed(texts, unit)
         values = cells.astype(np.float64)
         values[absent | self._marked(cells)] = np.nan
-        values *= conversion(stated, self._given_unit, unit, self._subject, self._unit_key)
-        return values
+        factor = conversion(stated, self._given_unit, unit, self._subject, self._unit_key)
+        values *= factor
+        return values, factor
 
     def _parsed(self, texts: np.ndarray, unit: str) -> tuple[np.ndarray, str]:
         """The numbers that the texts spell, and the unit that the file gives them."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hpcgal.errors import InputError
+from hpcgal.io.tables.cautions import caution
 from hpcgal.io.tables.source import Column, TableSource
 from hpcgal.io.tables.values import FileColumn, to_number
 
@@ -20,6 +21,8 @@ _TEXT: dict[str, _Test] = {
     "endswith": np.strings.endswith,
     "contains": lambda labels, part: np.strings.find(labels, part) >= 0,
 }
+_TRUTHS = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
+_SAMPLED = 100_000
 _TESTS = _ORDER | _EQUALITY | _TEXT
 # An operator between spaces is tried first, because names such as <HV> hold the same signs.
 _FORMS = (rf"(.+?)\s+({'|'.join(_TESTS)})\s+(.+)", rf"(.+?)\s*({'|'.join(_ORDER | _EQUALITY)})\s*(.+)")
@@ -58,8 +61,24 @@ class Condition:
     def holds(self, column: FileColumn, wanted: Column) -> np.ndarray:
         if not self.compares_numbers(wanted):
             labels = column.labels()
+            if self.test in _EQUALITY.values():
+                return self.test(self._equal(labels, column), True) & (labels != "")
             return self.test(labels, self.value) & (labels != "")
         values = column.numbers(wanted.unit)
         if column.cells.dtype.kind == "f" and column.cells.itemsize == 4:
             values = values.astype(np.float32)  # so that a stored 0.95 equals a typed one
         return self.test(values, self.number) & ~np.isnan(values)
+
+    def _equal(self, labels: np.ndarray, column: FileColumn) -> np.ndarray:
+        """Each program spells true and false in its own way."""
+        value, words = self.value.casefold(), []
+        for word, *short in _TRUTHS:
+            words += [word, *short] if value == word else [word] * (value in short)
+        equal = np.isin(labels, [self.value, *(case(w) for w in words for case in (str.lower, str.upper, str.title))])
+        idle = self.test is operator.ne and not equal.any()
+        if idle and (alike := [label for label in labels[:_SAMPLED].tolist() if label and label.casefold() == value]):
+            caution(
+                f"{column.source.file}: {self.text!r} in {column.source.section}.where removes no row, "
+                f"since the file spells it {alike[0]!r}"
+            )
+        return equal

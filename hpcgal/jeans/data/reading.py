@@ -8,7 +8,7 @@ import numpy as np
 from hpcgal.app.job import Job
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Rows, TableSource, peek, read_table
+from hpcgal.io.tables import Rows, TableSource, peek, read_table, refuse_copies, refuse_placeholders
 from hpcgal.io.tables.headings import matching
 from hpcgal.jeans.data import observed, plain
 from hpcgal.jeans.data.stars import BYTES_PER_STAR, TracerCatalogue
@@ -34,6 +34,8 @@ def _read(settings: Settings, job: Job) -> TracerCatalogue:
     else:
         stars, plates = _mock_sources(settings, job.folder)
     rows = read_stars(stars, job.reporter, on_plates=bool(plates))
+    refuse_placeholders(rows, stars)
+    refuse_copies([rows])
     if "vz" in rows:
         return plain.PlainCatalogue(rows, settings, job.reporter)
     if not (plates or settings.volume.complete) and not (plates := _plates_if_mock(rows, settings)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, Rows, TableSource, read_table
+from hpcgal.io.tables import Column, Rows, TableSource, read_table, refuse_placeholders
 from hpcgal.io.tables.raw import RawTable
 from hpcgal.observations import gaia
 from hpcgal.observations.frames import motion_axes
@@ -24,13 +24,15 @@ def are_named(source: TableSource) -> bool:
 def read(source: TableSource, peeked: RawTable | None = None) -> Rows:
     """With the columns of any table of stars: l, b, v, pm_l, pm_b, distance and their errors."""
     rows = read_table(source, COLUMNS, peeked)
+    refuse_placeholders(rows, source)
     l, b = gaia.galactic_positions(rows, source)
     kept = {RENAMED.get(name, name): name for name in (*RENAMED, "distance", "distance_error") if name in rows}
     arrays = {"l": l, "b": b} | {ours: rows[name] for ours, name in kept.items()}
     if "pmra" in rows or "pmdec" in rows:
         arrays |= _galactic_proper_motions(rows, l, b)
+    units = {name: "mas/yr" if name.startswith("pm") else rows.units.get(kept.get(name, ""), "deg") for name in arrays}
     return replace(
-        rows, arrays=arrays, file_names={ours: rows.file_names.get(name, name) for ours, name in kept.items()}
+        rows, arrays=arrays, units=units, file_names={ours: rows.file_names.get(name, name) for ours, name in kept.items()}
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcgal.app.observation_settings import SunSection
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, Rows, TableSource, peek, read_table
+from hpcgal.io.tables import Column, Rows, TableSource, peek, read_table, refuse_copies, refuse_placeholders
 from hpcgal.io.tables.headings import matching
 from hpcgal.m2m.data import gaia_stars
 from hpcgal.m2m.data.binning import COMPONENTS, as_averages, as_catalogue
@@ -54,9 +54,14 @@ def read_data(settings: Settings) -> BulgeData:
             raise InputError(f"data.frame: the shipped mock is {keys['frame']}; give your own table as data.file")
         fits_stars = {"distances": settings.data.distances} if settings.data.fit != "stars" else {}
         data_sets["data"] = settings.data.model_copy(update=keys | fits_stars)
+    star_tables = []
     for key, data in data_sets.items():
         rows = _read_rows(data.table_source(key, mock))
         _check_rows(rows, key)
+        if any(name in rows for name in COMPONENTS):
+            star_tables.append(rows)
+        else:
+            refuse_copies([rows])
         reflex = _reflex(rows, key, data, settings.sun)
         distances = f"{'with' if 'distance' in rows else 'without'} distances"
         if not any(name in rows for name in COMPONENTS):
@@ -76,6 +81,7 @@ def read_data(settings: Settings) -> BulgeData:
         lines.append(f"{rows.file.name}: {len(rows):,} {'mock ' * (not data.file)}{kind}{motions}{frame}{filtered}")
         if rows.unused:
             lines[-1] += f"; not fitted: {rows.list_unused(MAX_NAMED)}"
+    refuse_copies(star_tables)
     lines.append(f"The Sun is at {sun.distance:g} kpc, and moves at {list(sun.velocity)} km/s")
     fields = Fields.joined(parts) if parts else None
     if fields and len(fields) > MAX_FIELDS:
@@ -95,7 +101,9 @@ def _read_rows(source: TableSource) -> Rows:
 
     if not has((*OBSERVABLES, *COMPONENTS)) and has(gaia_stars.MOTION_NAMES):
         return gaia_stars.read(source, table)
-    return read_table(source, COLUMNS, table)
+    rows = read_table(source, COLUMNS, table)
+    refuse_placeholders(rows, source)
+    return rows
 
 
 def _truth(mock: Path) -> dict[str, float]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcgal.app.progress import Reporter
 from hpcgal.errors import InputError
-from hpcgal.io.tables import Column, Rows, TableSource, peek, read_table
+from hpcgal.io.tables import Column, Rows, TableSource, peek, read_table, refuse_copies, refuse_placeholders
 from hpcgal.io.tables.headings import matching
 from hpcgal.mixing.data.columns import COLUMNS, NAMES, UNITS, phase_rows
 from hpcgal.mixing.data.degeneracy import degeneracy
@@ -99,7 +99,9 @@ def _centre(settings: Settings) -> np.ndarray:
 
 def _read(settings: Settings, warnings: list[str]) -> np.ndarray:
     data, used = settings.data, phase_rows(settings.dimensions)
-    rows = _rows(data.table_source("data"), used, warnings)
+    rows = _rows(source := data.table_source("data"), used, warnings)
+    refuse_placeholders(rows, source)
+    refuse_copies([rows])
     whole, centre = np.zeros((12, len(rows))), _centre(settings)
     for row in used:
         rows.require(~np.isinf(rows[NAMES[row]]), NAMES[row], "must be finite")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.io.tables import MemoryTable, Rows, read_table
+from hpcgal.io.tables import MemoryTable, Rows, read_table, refuse_copies, refuse_placeholders
 from hpcgal.observations import gaia
 from hpcgal.observations.gaia import CORRELATIONS, MEASURED
 from hpcgal.runtime.ranks import Ranks
@@ -36,9 +36,12 @@ def read_stars(data_sets: dict[str, DataSection], survey: Survey, ranks: Ranks) 
     parts = [StarCatalogue.empty()]
 
     def read() -> StarCounts:
-        star_counts = StarCounts()
+        star_counts, tables = StarCounts(), []
         for number, (key, data) in enumerate(data_sets.items()):
-            rows = read_table(data.table_source(key), COLUMNS)
+            rows = read_table(source := data.table_source(key), COLUMNS)
+            ignored = [name + end for name in MEASURED if KINDS[name] in data.ignore for end in ("", "_error")]
+            tables.append(rows.without(ignored))
+            refuse_placeholders(tables[-1], source)
             stars = _usable(_catalogue(rows, number, key, data, star_counts), rows, survey, star_counts)
             measured = zip(MEASURED, np.sum(~np.isnan(stars.values), axis=1), strict=True)
             counts = ", ".join(f"{count:,} {name}" for name, count in measured)
@@ -49,6 +52,7 @@ def read_stars(data_sets: dict[str, DataSection], survey: Survey, ranks: Ranks) 
             star_counts.used += len(stars)
             parts.append(stars)
         _refuse_repeats(np.concatenate([part.origin[2] for part in parts]), [data.file for data in data_sets.values()])
+        refuse_copies(tables)
         return star_counts
 
     star_counts = ranks.on_root(read)
