@@ -194,7 +194,7 @@ def _check_dates(columns: SpectrumColumns) -> None:
     order = np.argsort(mjd)[: np.count_nonzero(~np.isnan(mjd))]
     if (gaps := np.flatnonzero(mjd[order[1:]] > mjd[order[:-1]] + MAX_GAP)).size:
         few, many = sorted(np.split(order, gaps[:1] + 1), key=len)
-        one, other = few.min(), many.min()
+        one, other = int(few.min()), int(many.min())
         raise InputError(
             f"{_place(columns, one)}: mjd is {mjd[one]:.10g}, but {mjd[other]:.10g} at {_place(columns, other)}, over "
             f"a century apart ({len(few):,} and {len(many):,} rows). Count all dates from one zero: "

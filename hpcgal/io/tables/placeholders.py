@@ -98,9 +98,9 @@ def _middle_and_spread(ordered: np.ndarray) -> tuple[float, float]:
 
 def _near(values: np.ndarray, value: float, reach: float) -> np.ndarray:
     """The indices of the other values within reach, and of the next on each side however far it is."""
-    start = min(np.searchsorted(values, value - reach), np.searchsorted(values, value) - 1)
-    stop = max(np.searchsorted(values, value + reach, "right"), np.searchsorted(values, value, "right") + 1)
-    near = np.arange(max(start, 0), min(stop, len(values)))
+    start, below = np.searchsorted(values, [value - reach, value]).tolist()
+    above, stop = np.searchsorted(values, [value, value + reach], "right").tolist()
+    near = np.arange(max(min(start, below - 1), 0), min(max(stop, above + 1), len(values)))
     return near[values[near] != value]
 
 

@@ -32,7 +32,10 @@ def read(source: TableSource, peeked: RawTable | None = None) -> Rows:
         arrays |= _galactic_proper_motions(rows, l, b)
     units = {name: "mas/yr" if name.startswith("pm") else rows.units.get(kept.get(name, ""), "deg") for name in arrays}
     return replace(
-        rows, arrays=arrays, units=units, file_names={ours: rows.file_names.get(name, name) for ours, name in kept.items()}
+        rows,
+        arrays=arrays,
+        units=units,
+        file_names={ours: rows.file_names.get(name, name) for ours, name in kept.items()},
     )
 
 
