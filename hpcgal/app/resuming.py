@@ -5,12 +5,14 @@ import json
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from hpcgal.app.fingerprints import fingerprint, is_same_code
 from hpcgal.app.output import RECORD
 from hpcgal.app.settings import RunSettings, Section
 from hpcgal.errors import InputError
@@ -22,16 +24,17 @@ from hpcgal.runtime.ranks import Ranks
 BLOCK, BLOCKS = 2**20, 256  # of a larger file, this many evenly spread blocks stand for the whole
 UNORDERED = (".columns", ".units")
 PART_KEYS = ("scan.part", "scan.parts")
+CODE = ", code"  # ends the key of a function's fingerprint
 
 
 class Physics:
-    """Every setting that the result depends on. A file counts by its contents, so it may move."""
+    """Every setting that the result depends on. A file or a function counts by its contents, so it may move."""
 
     def __init__(self, method: str, settings: RunSettings) -> None:
         self._may_grow, self._settings = settings.MAY_GROW, settings
         self._values: dict[str, Any] = {"method": method}
         self._defaults: set[str] = set()
-        for key, value, is_default in _flatten(settings):
+        for key, value, is_default in chain(_flatten(settings), _contents_of_variants(settings)):
             if not any(fnmatchcase(key, pattern) for pattern in (*settings.NOT_PHYSICS, "*.not_missing")):
                 self._values[key] = to_jsonable_python(value)
                 if is_default:
@@ -48,7 +51,10 @@ class Physics:
             if (key not in stored and key in self._defaults) or (merging and key in PART_KEYS):
                 continue
             old, new = stored.get(key), self._values.get(key)
-            if key in self._may_grow and old is not None and new is not None and new > old:
+            if key.endswith(CODE):
+                if old and new and not is_same_code(old, new):
+                    faults.append(f"{key.removesuffix(CODE)} has been edited, or a function or value that it uses has")
+            elif key in self._may_grow and old is not None and new is not None and new > old:
                 longer = True
             elif old != new:
                 faults.append(_describe(key, old, new) + " (a run can only be lengthened)" * (key in self._may_grow))
@@ -66,7 +72,7 @@ def require_same_on_all_ranks(settings: RunSettings, ranks: Ranks) -> None:
     """Collective. Ranks that each meant to do a fit of their own would otherwise blend them into one."""
     if ranks.size == 1:
         return
-    own = {key: to_jsonable_python(value) for key, value, _ in _flatten(settings, read_files=False)}
+    own = {key: to_jsonable_python(value) for key, value, _ in _flatten(settings, read_contents=False)}
     first = ranks.broadcast(own)
     differing = ranks.allgather(next((key for key in first | own if first.get(key) != own.get(key)), ""))
     if any(differing):
@@ -115,10 +121,10 @@ def _recorded(folder: Path, method: str, settings: RunSettings) -> dict[str, Any
 
 
 def _flatten(
-    value: Any, key: str = "", is_default: bool = False, *, read_files: bool = True
+    value: Any, key: str = "", is_default: bool = False, *, read_contents: bool = True
 ) -> Iterator[tuple[str, Any, bool]]:
     """Each dotted key, its value, and whether that is its default."""
-    within = partial(_flatten, read_files=read_files)
+    within = partial(_flatten, read_contents=read_contents)
     prefix = f"{key}." if key else ""
     if isinstance(value, BaseModel):
         for name, field in type(value).model_fields.items():
@@ -126,7 +132,7 @@ def _flatten(
             default = not field.is_required() and member == field.get_default(call_default_factory=True)
             yield from within(member, prefix + name, default)
         for number, file in enumerate(
-            value.further_files() if read_files and isinstance(value, Section) else (), start=1
+            value.further_files() if read_contents and isinstance(value, Section) else (), start=1
         ):
             yield from within(file, f"{prefix}file, piece {number}")
     elif isinstance(value, dict):
@@ -141,10 +147,23 @@ def _flatten(
         yield from within(dict(enumerate(value, start=1)), key)
     elif isinstance(value, MemoryTable):
         yield key, {"sha256": value.digest()}, False
-    elif isinstance(value, Path) and read_files:
+    elif isinstance(value, Path) and read_contents:
         yield key, {"sha256": _digest(value, key)} if value.is_file() else {"absent": str(value)}, False
+    elif callable(value):
+        yield key, f"{value.__module__}.{value.__qualname__}", is_default
+        if read_contents:
+            yield key + CODE, fingerprint(value), True  # a record of release 0.1 holds only the name
     else:
-        yield key, f"{value.__module__}.{value.__qualname__}" if callable(value) else value, is_default
+        yield key, value, is_default
+
+
+def _contents_of_variants(settings: RunSettings) -> Iterator[tuple[str, Any, bool]]:
+    """A variant's keys are plain text in the settings, so its files and functions would count only by name."""
+    for name in getattr(settings, "variants", ()):
+        variant = _flatten(settings.fits[name], f"variants.{name}")  # type: ignore[attr-defined]
+        for key, value, _ in variant:
+            if isinstance(value, dict):
+                yield key if key.endswith(CODE) else f"{key}, contents", value, True
 
 
 def _digest(file: Path, key: str) -> str:
