@@ -13,7 +13,7 @@ from pathlib import Path
 
 from hpcgal.errors import InputError, StorageError
 from hpcgal.io.storage import NO_LOCKS, PARTIAL, writing
-from hpcgal.results.files import LOCK, SETTINGS, SUMMARY
+from hpcgal.results.files import EARLIER, LOCK, SETTINGS, SUMMARY
 
 RECORD, CHECKPOINTS = "physics.json", "checkpoints"
 LINGER_SECONDS = 2.0  # the ranks of a job that was just killed may still hold the lock
@@ -71,7 +71,7 @@ def is_finished(folder: Path) -> bool:
 
 def set_result_aside(folder: Path) -> Path:
     """Keep a finished run's files in earlier-1, earlier-2, …, before the run goes on."""
-    aside = folder / f"earlier-{len(list(folder.glob('earlier-*'))) + 1}"
+    aside = folder / f"{EARLIER}{len(list(folder.glob(f'{EARLIER}*'))) + 1}"
     with writing(aside):
         aside.mkdir()
         shutil.copy(folder / SETTINGS, aside)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -22,50 +25,90 @@ from hpcgal.runtime.ranks import Ranks
 
 FORMAT = 1
 RESULT, SUMMARY, SETTINGS, LOCK = "result.h5", "summary.json", "settings.json", ".lock"
+EARLIER = "earlier-"  # with a number, the folder that keeps a result when its run goes on
 
 
 class StoredArrays(Mapping[str, np.ndarray]):
-    """Reads each array when it is asked for, so that opening a large result costs nothing."""
+    """Reads each array when it is asked for, so that opening a large result costs nothing.
 
-    def __init__(self, file: Path, names: list[str]) -> None:
-        self._file, self._names = file.absolute(), names
+    It follows its file into `EARLIER` folders, and knows it by its attributes. An open file could not be pickled.
+    """
+
+    def __init__(self, file: Path, paths: dict[str, str], identity: str) -> None:
+        self._file, self._paths, self._identity = file.absolute(), paths, identity
 
     def __getitem__(self, name: str) -> np.ndarray:
         import h5py
 
-        if name not in self._names:
-            raise KeyError(name)
-        with h5py.File(self._file) as stored:
-            dataset = stored[name]
-            return np.asarray(dataset.asstr()[()], str) if dataset.dtype.kind == "O" else dataset[()]
+        path = self._paths[name]
+        for file in self._places():
+            with suppress(FileNotFoundError), h5py.File(file) as stored:
+                if _identity(stored) == self._identity:
+                    dataset = stored[path]
+                    return np.asarray(dataset.asstr()[()], str) if dataset.dtype.kind == "O" else dataset[()]
+        raise InputError(f"{self._file}: was removed or replaced after this result was opened, so its arrays are gone")
+
+    def _places(self) -> Iterator[Path]:
+        yield self._file
+        yield from self._file.parent.glob(f"{EARLIER}*/{RESULT}")
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return name in self._paths
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self._paths)
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._paths)
 
 
 def write_result(ranks: Ranks, folder: Path, result: Result) -> None:
     """Collective."""
     import h5py
 
-    sliced = {name: array for name, array in result.arrays.items() if isinstance(array, Slices)}
+    paths = _paths(result.arrays)
+    sliced = {paths[name]: array for name, array in result.arrays.items() if isinstance(array, Slices)}
 
     def describe(stored: h5py.File) -> None:
         stored.attrs.update(format=FORMAT, method=result.method)
         for key, value in (_summary(result) | {"settings": result.settings, "versions": result.versions}).items():
             stored.attrs[key] = json.dumps(value)
-        for name, array in result.arrays.items():
-            if name not in sliced:
-                values = np.asarray(array)
-                stored[name] = values.astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
-            stored[name].attrs["unit"] = result.units.get(name, "")
+        for name, path in paths.items():
+            if path not in sliced:
+                values = np.asarray(result.arrays[name])
+                stored[path] = values.astype(h5py.string_dtype()) if values.dtype.kind == "U" else values
+            stored[path].attrs["unit"] = result.units.get(name, "")
+            if path != name:
+                stored[path].attrs["name"] = json.dumps(name)
 
     write_hdf5(ranks, folder / RESULT, sliced, describe)
+
+
+def _paths(names: Collection[str]) -> dict[str, str]:
+    """Where each array is stored: under its name, if HDF5 can keep that, and else with its end percent-encoded.
+
+    Users' text is part of some names. Beside `offset_VLT`, `offset_VLT/FLAMES` would need a group of the same name.
+    """
+    paths, taken = {}, {*names, *(name[:at] for name in names for at, mark in enumerate(name) if mark == "/")}
+    for name in names:
+        paths[name], parts = name, name.split("/")
+        for index, part in enumerate(parts):
+            is_group_and_array = index < len(parts) - 1 and "/".join(parts[: index + 1]) in names
+            if is_group_and_array or part in ("", ".") or not part.isprintable():
+                end = quote("/".join(parts[index:]), safe="", errors="surrogatepass")
+                path = "/".join([*parts[:index], end if end.strip(".") else f"%{end}"])
+                while path in taken:
+                    path += "_"
+                taken.add(path)
+                paths[name] = path
+                break
+    return paths
+
+
+def _identity(stored: Any) -> str:
+    """Tells a result's file from the next of the same run. Its timing is added later, so it does not count."""
+    told = "".join(stored.attrs.get(key, "") for key in ("settings", "estimates", "diagnostics"))
+    return hashlib.sha256(told.encode()).hexdigest()
 
 
 def write_summary(result: Result, folder: Path) -> None:
@@ -142,13 +185,15 @@ def load(folder: PathLike[str] | str) -> Result:
     try:
         with h5py.File(file) as stored:
             require_format(file, stored.attrs["format"], FORMAT)
-            names: list[str] = []
-            stored.visit(names.append)
-            units = {name: stored[name].attrs["unit"] for name in names if isinstance(stored[name], h5py.Dataset)}
+            visited: list[str] = []
+            stored.visit(visited.append)
+            found = {path: dict(item.attrs) for path in visited if isinstance(item := stored[path], h5py.Dataset)}
+            paths = {json.loads(about["name"]) if "name" in about else path: path for path, about in found.items()}
+            units = {name: found[path]["unit"] for name, path in paths.items()}
             parts = {key: json.loads(stored.attrs[key]) for key in ("diagnostics", "settings", "versions", "timing")}
             estimates = {name: Estimate(**value) for name, value in json.loads(stored.attrs["estimates"]).items()}
             _list_edges(parts["diagnostics"])
-            arrays = StoredArrays(file, list(units))
+            arrays = StoredArrays(file, paths, _identity(stored))
             return Result(
                 estimates,
                 arrays=arrays,

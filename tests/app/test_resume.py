@@ -171,6 +171,7 @@ def test_a_lengthened_run_equals_one_that_was_long_from_the_start(runs, name, sh
     times = first.arrays["history/time"]
     assert_identical(runs[name]("run", resume=True, evolution=long), runs[name]("long", evolution=long))
     np.testing.assert_array_equal(hpcgal.load("run/earlier-1").arrays["history/time"], times)
+    np.testing.assert_array_equal(first.arrays["history/time"], times)
 
 
 @pytest.mark.parametrize("finished", [True, False])
