@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Protocol
+from pathlib import Path
+from typing import IO, Any, Protocol, cast
 
 from rich.console import Console
 
@@ -20,6 +22,33 @@ class Advance(Protocol):
     def __call__(self, skipped: int | None = None) -> None: ...
 
 
+class _ForgivingStdout:
+    """Standard output. A character that it cannot show is escaped, and if nobody reads it the run goes on."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream(), name)
+
+    def write(self, text: str) -> None:
+        if (stream := self._stream()) is None:
+            return
+        encoding = getattr(stream, "encoding", None) or "utf-8"
+        try:
+            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            stream.flush()
+        except OSError:
+            # What is left in the buffer would fail again at exit, and change the status.
+            with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+                for shared in [fd for fd in (stream.fileno(), 2) if os.path.sameopenfile(fd, stream.fileno())]:
+                    os.dup2(nowhere.fileno(), shared)
+
+    def flush(self) -> None:
+        """`write` has."""
+
+    @staticmethod
+    def _stream() -> Any:
+        return getattr(sys.stdout, "rich_proxied_file", sys.stdout)  # a progress bar stands in for it while it shows
+
+
 class Reporter:
     """Only the root rank speaks. Users' text is never read as markup."""
 
@@ -28,6 +57,7 @@ class Reporter:
         # Jupyter claims to be a terminal, but cannot redraw a progress bar.
         terminal = False if launched() > 1 or "ipykernel" in sys.modules else None
         self.console = Console(
+            file=cast(IO[str], _ForgivingStdout()),
             quiet=not speaks,
             force_terminal=terminal,
             force_jupyter=False,
