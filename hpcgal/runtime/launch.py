@@ -7,19 +7,24 @@ from pathlib import Path
 
 # What MPICH's and Open MPI's launchers tell each process about the size of its job.
 LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+# Others give only its rank: PMIx, PMI, `mpiexec -pmi-port`, and Cray's aprun and PALS.
+LAUNCHER_RANKS = ("PMIX_RANK", "PMI_RANK", "PMI_ID", "ALPS_APP_PE", "PALS_RANKID")
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 NAP_NS = 30_000  # for each rank on a core, which keeps the cost of all their polling small
 
 
 def launched() -> int:
-    """How many processes a launcher started along with this one; 0 if there is no sign of one."""
+    """How many processes a launcher started, at least, counting this one; 0 if there is no sign of one."""
     # What is typed at the shell of `srun -n 4 --pty bash` inherits the variables of that step, but is no task of it.
     if os.isatty(0) and os.environ.get("SLURM_TASK_PID", str(os.getpid())) != str(os.getpid()):
         return 0
     if sizes := [int(os.environ[name]) for name in LAUNCHER_SIZES if name in os.environ]:
         return max(sizes)
     tasks = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
-    return tasks if tasks > 1 or {"PMIX_RANK", "PMI_RANK"} & set(os.environ) else 0
+    ranks = [int(os.environ[name]) for name in LAUNCHER_RANKS if name in os.environ]
+    if tasks == 1 and not ranks and "PMI_PORT" not in os.environ:
+        return 0
+    return max(tasks, max(ranks, default=0) + 1, int(os.environ.get("MPI_LOCALNRANKS", 1)))
 
 
 def thread_setting() -> str:
@@ -29,8 +34,10 @@ def thread_setting() -> str:
 
 def limit_threads() -> None:
     """BLAS starts a thread for each core as it loads, in every rank. The user's own setting wins."""
+    knows_size = any(name in os.environ for name in (*LAUNCHER_SIZES, "SLURM_STEP_NUM_TASKS"))
+    may_have_company = launched() > (1 if knows_size else 0)
     # Once NumPy has loaded it is too late, and the variable would pass for the user's.
-    if launched() > 1 and "numpy" not in sys.modules and not thread_setting():
+    if may_have_company and "numpy" not in sys.modules and not thread_setting():
         os.environ["OMP_NUM_THREADS"] = "1"
 
 

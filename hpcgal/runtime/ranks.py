@@ -270,7 +270,7 @@ def world() -> Ranks:
         ) from error
     if MPI.COMM_WORLD.size == 1 < launched():
         raise InputError(
-            f"the launcher started {launched()} processes, but each believes that it is alone: "
+            f"the launcher started {launched()} or more processes, but each believes that it is alone: "
             f"use the launcher that belongs to {mpi_library()}"
         )
     return Ranks(MPI.COMM_WORLD)

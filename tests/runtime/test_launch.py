@@ -1,5 +1,7 @@
 import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +12,14 @@ UNSET = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MPIR_CVAR_ENA
 
 @pytest.mark.parametrize(
     ("variables", "expected"),
-    [({"PMI_SIZE": 4}, "1"), ({"PMI_SIZE": 4, "OMP_NUM_THREADS": 2}, "2"), ({}, "None")],
+    [
+        ({"PMI_SIZE": 4}, "1"),
+        ({"PMI_SIZE": 1}, "None"),
+        ({"PMIX_RANK": 0}, "1"),
+        ({"ALPS_APP_PE": 0}, "1"),
+        ({"PMI_SIZE": 4, "OMP_NUM_THREADS": 2}, "2"),
+        ({}, "None"),
+    ],
 )
 def test_ranks_get_one_thread_unless_the_user_chose(python, variables, expected):
     script = "import os, hpcgal.runtime; print(os.environ.get('OMP_NUM_THREADS'))"
@@ -65,3 +74,32 @@ driver.compute = compute
 hpcgal.jeans.run({}, sys.argv[1], quiet=True)
 """
     assert python("-c", script, tmp_path / "run", **UNSET).stderr.strip() == "{1}"
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"PMIX_RANK": "0"}, 1),
+        ({"PMIX_RANK": "2"}, 3),
+        ({"ALPS_APP_PE": "1"}, 2),
+        ({"PMI_PORT": "unused"}, 1),
+        ({"PMI_PORT": "unused", "PMI_ID": "0", "MPI_LOCALNRANKS": "2"}, 2),
+    ],
+)
+def test_a_rank_alone_shows_how_many_there_are_at_least(monkeypatch, variables, expected):
+    monkeypatch.setattr(os, "environ", variables)
+    assert launched() == expected
+
+
+def test_a_later_rank_that_finds_no_others_is_refused(python):
+    done = python("-m", "hpcgal", "info", ALPS_APP_PE=1)
+    assert done.returncode == 2
+    assert "each believes that it is alone" in done.stderr
+
+
+def test_ranks_that_are_given_only_a_port_find_each_other():
+    if not (hydra := Path(sys.executable).with_name("mpiexec.hydra")).exists():
+        pytest.skip("needs MPICH's launcher")
+    script = "from hpcgal.runtime.ranks import world; print(world().size, end='')"
+    command = [hydra, "-pmi-port", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1", "-n", "2", sys.executable]
+    assert subprocess.run([*command, "-c", script], capture_output=True, text=True, timeout=60).stdout == "22"
