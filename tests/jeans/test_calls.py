@@ -113,3 +113,13 @@ def test_figures_are_drawn_from_memory_and_from_a_format_1_result(result):
     for each in (result, hpcgal.load(RELEASED / "jeans.h5")):
         assert each.figures[:3] == ["profiles", "force", "posterior_kg89"]
         assert all(any(axes.has_data() for axes in each.plot(name).axes) for name in each.figures)
+
+
+def test_populations_keep_their_names_in_the_stored_samples(tmp_path):
+    stars, names = hpcgal.jeans.mock_table({"mock": {"count": 3000}}), np.array(["a", "a/b", "a_b"])
+    stars["population"] = names[np.unique(stars["population"], return_inverse=True)[1]]
+    result = hpcgal.jeans.run(None, tmp_path / "run", stars=stars, quiet=True)
+    for name in names:
+        samples, estimate = f"samples/kg89/h_{name}", result.estimates[f"h_{name}"]
+        assert estimate.low < np.median(result.arrays[samples]) < estimate.high
+        assert result.units[samples] == "kpc"

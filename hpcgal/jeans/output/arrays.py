@@ -25,18 +25,13 @@ UNITS = {
 }
 
 
-def storable(name: str) -> str:
-    """A slash in a population's name would start a group in the file."""
-    return name.replace("/", "_")
-
-
 def array_units(names: Iterable[str], analysis: JeansAnalysis) -> dict[str, str]:
     units = {name: unit for unit, listed in UNITS.items() for name in listed.split()} | MAIN_UNITS
     units |= dict.fromkeys(("density", "density_error"), f"1/{analysis.sample.star_counts.volume_unit}")
-    units |= {
-        storable(parameter.name): parameter.unit for fit in analysis.fits.values() for parameter in fit.parameters
-    }
-    return {name: units.get(name.rpartition("/")[2], "") for name in names}
+    units |= {parameter.name: parameter.unit for fit in analysis.fits.values() for parameter in fit.parameters}
+    # A population's name, which ends those of its samples, may hold a slash.
+    ends = {name: name.split("/", 2 if name.startswith("samples/") else -1)[-1] for name in names}
+    return {name: units.get(end, "") for name, end in ends.items()}
 
 
 def result_arrays(analysis: JeansAnalysis, settings: Settings) -> dict[str, np.ndarray]:
@@ -45,7 +40,7 @@ def result_arrays(analysis: JeansAnalysis, settings: Settings) -> dict[str, np.n
     sides = ["both", *({"south", "north"} <= analysis.fits.keys()) * ["south", "north"]]
     arrays = sample.star_counts.arrays | _profiles(sample, sides, settings) | {"populations": np.array(sample.names)}
     for fit_name, draws in analysis.draws.items():
-        arrays |= {f"samples/{fit_name}/{storable(name)}": part for name, part in draws.items()}
+        arrays |= {f"samples/{fit_name}/{name}": part for name, part in draws.items()}
     if cells.maps:
         arrays |= {f"maps/{name}": cells.binned(part.sum(axis=0)) for name, part in cells.maps.items()}
         arrays["maps/R"] = np.linspace(*settings.volume.radii, arrays["maps/stars"].shape[1] + 1)

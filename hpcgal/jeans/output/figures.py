@@ -91,7 +91,9 @@ def _posterior(result: Result[JeansDiagnostics], law: str) -> Figure:
     labels, truth = dict(LABELS), result.diagnostics["truth"]
     for name in [name for name in result.estimates if name.startswith("h_")][:1]:
         labels[name] = f"$h$ of {as_text(name[2:])} (kpc)"
-    samples = np.column_stack(group(result, f"samples/{law}", *(name.replace("/", "_") for name in labels)))
+    # Release 0.1 stored a slash in a population's name as an underscore.
+    names = (name if f"samples/{law}/{name}" in result.arrays else name.replace("/", "_") for name in labels)
+    samples = np.column_stack(group(result, f"samples/{law}", *names))
     marks = [truth.get(name) for name in labels] if truth and law == "kg89" else None
     return corner_plot(samples, list(labels.values()), truths=marks)
 
