@@ -131,10 +131,10 @@ def _flatten(
             member = getattr(value, name)
             default = not field.is_required() and member == field.get_default(call_default_factory=True)
             yield from within(member, prefix + name, default)
-        for number, file in enumerate(
-            value.further_files() if read_contents and isinstance(value, Section) else (), start=1
-        ):
-            yield from within(file, f"{prefix}file, piece {number}")
+        if read_contents and isinstance(value, Section):
+            for number, file in enumerate(value.further_files(), start=1):
+                yield from within(file, f"{prefix}file, piece {number}")
+            yield from ((prefix + name, text, False) for name, text in value.further_physics().items() if text)
     elif isinstance(value, dict):
         # Stored arrays follow the order of data sets and of parameters.
         if len(value) > 1 and not key.endswith(UNORDERED):

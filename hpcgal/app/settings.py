@@ -110,6 +110,10 @@ class Section(BaseModel):
         """Files that this section reads but does not name, on which a resumed run depends too."""
         return []
 
+    def further_physics(self) -> dict[str, str]:
+        """What else a resumed run must match. A record that lacks one of these matches only an empty text."""
+        return {}
+
     def require_tables(self, prefix: str = "") -> None:
         """Refuse a table that is named but absent, before the libraries that would read it are loaded."""
         for name, value in self:

@@ -52,6 +52,9 @@ class SnapshotSourceSection(TableSection):
     types: Annotated[list[int], OneOrMany] | None = Field(
         None, description="Gadget's particle types to read. By default the stars'"
     )
+    cosmological: bool | None = Field(
+        None, description="Whether a Gadget file's values carry h and the scale factor. By default its header decides"
+    )
     pattern_speed: PatternSpeed | None = Field(
         None, description="The snapshot's. By default the one that it stores, or else a measured one"
     )
@@ -63,6 +66,12 @@ class SnapshotSourceSection(TableSection):
         from hpcgal.io.snapshots import pieces_of
 
         return pieces_of(self.file) if isinstance(self.file, Path) and self.file.is_file() else []
+
+    def further_physics(self) -> dict[str, str]:
+        from hpcgal.io.snapshots import corrected_reading
+
+        is_file = isinstance(self.file, Path) and self.file.is_file()
+        return {"reading": corrected_reading(self.table_source("particles"), self.types)} if is_file else {}
 
 
 class DiscSection(Section):

@@ -149,6 +149,33 @@ def test_every_piece_of_a_snapshot_counts(small_bar):
         scan("run", resume=True)
 
 
+def test_a_run_says_how_it_read_its_snapshot_and_a_key_overrules_the_header(small_bar, capsys):
+    with h5py.File(shutil.copy(small_bar, "s.hdf5"), "r+") as file:
+        del file["Parameters"]
+        for name in ("Coordinates", "Velocities"):
+            file[f"PartType2/{name}"].attrs.clear()
+        file["Header"].attrs.update(Time=1.0, Omega0=0.3, BoxSize=100.0, HubbleParam=0.9)
+    said = {}
+    for flag in (None, False):
+        stop(partial(small_runs.run, "scan", particles={"file": "s.hdf5", "cosmological": flag}), folder=str(flag))
+        said[flag] = capsys.readouterr().out
+    assert "with h = 0.9" in said[None] and "set particles.cosmological" in said[None]
+    assert "read type 2 of an isolated run" in said[False] and "set particles.cosmological" not in said[False]
+    assert "of 4.72e+10 Msun" in said[None] and "of 4.25e+10 Msun" in said[False]
+
+
+def test_a_run_that_began_with_a_misread_snapshot_is_refused(small_bar):
+    with h5py.File(shutil.copy(small_bar, "s.hdf5"), "r+") as file:
+        file["PartType2/GFM_StellarFormationTime"] = np.arange(6000) - 10
+    scan = partial(small_runs.run, "scan", particles={"file": "s.hdf5"})
+    stop(scan, 2)
+    record = json.loads(Path("run/physics.json").read_text())
+    del record["physics"]["particles.reading"]
+    Path("run/physics.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match=r"particles\.reading was not set and is now .Arepo's winds left out"):
+        scan("run", resume=True)
+
+
 def test_a_key_that_the_stored_run_did_not_know_may_only_have_its_default(runs):
     stop(runs["scan"])
     record = json.loads(Path("run/physics.json").read_text())

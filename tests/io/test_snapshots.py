@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcgal.errors import InputError
 from hpcgal.io.snapshot_writer import write_snapshot
-from hpcgal.io.snapshots import EVERY_TYPE, read_snapshot
+from hpcgal.io.snapshots import EVERY_TYPE, corrected_reading, read_snapshot
 from hpcgal.io.tables import TableSource
 from hpcgal.potentials import from_snapshot
 
@@ -183,6 +183,7 @@ def test_gizmos_units_already_hold_h(tmp_path, a, comoving):
     header = {"Time": a, "Redshift": 1 / a - 1, "HubbleParam": h, "ComovingIntegrationOn": comoving}
     snapshot = read_snapshot(gadget(tmp_path / "s.hdf5", {4: 1}, **header, **units))
     assert_allclose(first_particle(snapshot), [a / h, a**0.5, 5e10 / h], rtol=4e-4)
+    assert bool(corrected_reading(TableSource(tmp_path / "s.hdf5"), None)) == comoving
     assert "1.425 kpc" in snapshot.reading
     assert snapshot.reading.endswith("no further factor of h")
 
@@ -204,6 +205,7 @@ def test_swifts_stars_are_type_4_and_its_velocities_are_peculiar(tmp_path, a, fl
     header = {"Time": [0.014], "Scale-factor": [a], "Redshift": [1 / a - 1]}
     source = gadget(tmp_path / "s.hdf5", {4: 1, 2: 5, 3: 2}, attributes=attributes, **header)
     assert read_snapshot(source).total == 1
+    assert bool(corrected_reading(source, None)) == (a == 1)
     assert_allclose(first_particle(read_snapshot(source)), [1e3 * a, 2, 5e10])
     with h5py.File(source.file, "a") as root:
         del root["PartType4"]

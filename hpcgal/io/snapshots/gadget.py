@@ -166,6 +166,14 @@ class Conventions:
             f"It was taken as {taken} divided by h = {self._h:.4g}"
         )
 
+    def correction(self, present: Iterable[int], types: Sequence[int] | None) -> str:
+        """How this reading of the header differs from that of release 0.1."""
+        if self._is_cosmological and self._h != 1 and LENGTH.attributes[1] in self._header:
+            return "GIZMO's h taken once"
+        if self._is_swift and types is None and self._a == 1 and {2, 3} & set(present):
+            return "SWIFT's type 4 alone"
+        return ""
+
     def _unit_in_cgs(self, quantity: Quantity) -> float | None:
         length, time = number(self._header, LENGTH.attributes), number(self._header, [_SWIFT_TIME])
         return length / time if quantity is VELOCITY and length and time else number(self._header, quantity.attributes)

@@ -66,6 +66,18 @@ def pieces_of(file: Path) -> list[Path]:
         return _pieces(file, root) if _types_in(root) else []
 
 
+def corrected_reading(source: TableSource, types: Sequence[int] | None) -> str:
+    """Empty, unless release 0.1 read other particles from this file. Its checkpoints then belong to another galaxy."""
+    with reading(source.file), ExitStack() as stack:
+        if not is_hdf5(source.file) or not _types_in(root := stack.enter_context(h5py.File(source.file))):
+            return ""
+        roots = [stack.enter_context(h5py.File(file)) for file in _pieces(source.file, root)] or [root]
+        conventions = Conventions(source, _settings(roots[0]))
+        if any(len(block.winds) for block in _blocks(source.file, roots, conventions, types)):
+            return "Arepo's winds left out"
+        return conventions.correction([kind for piece in roots for kind in _types_in(piece)], types)
+
+
 def snapshot_time(file: Path) -> float:
     with h5py.File(file) as root:
         return float(root["Header"].attrs["Time"])

@@ -51,7 +51,11 @@ def prepare(
     The potential is made triaxial, since arms and lopsidedness do not turn with the bar.
     """
     table = source.table_source("particles", SHIPPED_BAR)
-    snapshot = share_snapshot(table, ranks, source.types)
+    snapshot = share_snapshot(table, ranks, source.types, source.cosmological)
+    if snapshot.reading and source.file:
+        reporter.say(f"{table.file.name}: {snapshot.reading}")
+    if snapshot.doubt:
+        reporter.warn(f"{table.file}: {snapshot.doubt}; set particles.cosmological to true or false")
     xv, mass = usable_particles(snapshot, table.file, ranks, reporter)
     total = float(ranks.total(mass))
     shares = mass / total
