@@ -97,6 +97,15 @@ def test_a_zero_point_offset_is_recovered_and_does_not_heat_the_galaxy(tmp_path)
     assert recovers(result.estimates["sigma"], 2)
 
 
+def test_an_instruments_name_may_extend_anothers_with_a_slash(tmp_path):
+    table = plain_mock(members=20, foreground=0, sigma=2, epochs=3)
+    table["instrument"] = np.resize(["Keck", "VLT", "VLT/FLAMES"], len(table))
+    table["v"][table["instrument"] == "VLT/FLAMES"] += 8
+    arrays = dwarf.run(QUICK, tmp_path / "run", stars=table, quiet=True).arrays
+    medians = [np.median(arrays[f"posterior/offset_{name}"]) for name in ("VLT", "VLT/FLAMES")]
+    assert medians == pytest.approx([0, 8], abs=2)
+
+
 def test_proper_motions_find_a_galaxy_that_velocities_hide(tmp_path):
     table, rng = plain_mock(members=12, foreground=150, v_sys=10, sigma=4), np.random.default_rng(1)
     for name, mean in (("pmra", 1.5), ("pmdec", -2.5)):

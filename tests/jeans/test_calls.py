@@ -116,9 +116,10 @@ def test_figures_are_drawn_from_memory_and_from_a_format_1_result(result):
 
 
 def test_populations_keep_their_names_in_the_stored_samples(tmp_path):
-    stars, names = hpcgal.jeans.mock_table({"mock": {"count": 3000}}), np.array(["a", "a/b", "a_b"])
+    settings = shipped("jeans", *SMALL, "mock.tracers=exponential", "model.tracers=exponential")
+    stars, names = jeans.mock_table(settings), np.array(["a", "a/b", "a_b"])
     stars["population"] = names[np.unique(stars["population"], return_inverse=True)[1]]
-    result = hpcgal.jeans.run(None, tmp_path / "run", stars=stars, quiet=True)
+    result = jeans.run(settings, tmp_path / "run", stars=stars, quiet=True)
     for name in names:
         samples, estimate = f"samples/kg89/h_{name}", result.estimates[f"h_{name}"]
         assert estimate.low < np.median(result.arrays[samples]) < estimate.high
