@@ -176,6 +176,12 @@ def _state(value: Any) -> Any:
     """What an object holds, without what it has only cached."""
     if isinstance(value, Potential):
         return value.potential(PROBES.reshape(-1, 3)), value.pattern_speed, value.bar_angle
+    if _package(type(value).__module__) == "agama" and hasattr(value, "potential"):  # shows Python no state
+        return value.potential(PROBES.reshape(-1, 3))
+    if value is np.random.mtrand._rand:  # seeded anew in each process, and held by all of scipy.stats
+        return None
+    if _package(type(value).__module__) == "astropy" and hasattr(value, "bases"):  # a unit
+        return str(value)
     if "__wrapped__" in getattr(value, "__dict__", ()):  # a cached, vectorised or compiled function
         return value.__wrapped__
     try:

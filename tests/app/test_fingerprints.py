@@ -22,6 +22,8 @@ CELLS = [
     "table = {'k': [K], 'names': {'a', 'b', 'c'}}\ndef f(x): return table['k'][0] * x",
     "import numpy as np\nk = np.array([K * 1e43])\ndef f(x): return k * x",
     "import astropy.units as u\nk = 1 * (u.pc if K == 2 else u.kpc)\ndef f(x): return k * x",
+    "import astropy.units as u\nunit = u.km**K / u.s\ndef f(x): return (x * unit).si",
+    "from scipy.stats import norm\nlaw = norm(K)\ndef f(x): return law.pdf(x)",
     "from functools import partial\nf = partial(lambda x, k: k * x, k=K)",
     "from functools import cache\n@cache\ndef f(x): return K * x",
     "import numpy as np\nf = np.vectorize(lambda x: K * x)",
@@ -31,7 +33,7 @@ CELLS = [
     "from dataclasses import dataclass\n@dataclass\nclass A:\n  k: int\n  def at(self, x): return x\nf = A(K).at",
     "from functools import cached_property\nclass A:\n  @cached_property\n  def k(self): return K\n"
     "  def __call__(self, x): return self.k\nf = A()\nf.name = 'a'",
-    "from hpcgal.potentials import Plummer\nmodel = Plummer(1e10, K)\ndef f(x): return model.circular_speed(x)",
+    "from hpcgal.potentials import Plummer\nmodel = Plummer(1e10, K)\ndef f(x): return model.potential([x, 0, 0])",
     "import threading\nlock = threading.Lock()\ndef f(x):\n  with lock: return K * x",
 ]
 
@@ -48,6 +50,13 @@ def test_only_an_edit_changes_the_fingerprint(cell):
     again(1.0)
     assert is_same_code(first, fingerprint(again))
     assert not is_same_code(first, fingerprint(defined(cell, 3)))
+
+
+def test_a_potential_of_agamas_counts_by_its_values():
+    pytest.importorskip("agama")
+    cell = "import agama\nmodel = agama.Potential(type='Plummer', mass=K)\ndef f(x): return model.potential(x)"
+    first, same, other = (fingerprint(defined(cell, k)) for k in (2, 2, 3))
+    assert first == same != other
 
 
 def test_another_process_agrees(python):
