@@ -27,7 +27,7 @@ def refuse_placeholders(rows: Rows, source: TableSource, stars: np.ndarray | Non
             continue
         values, factor = rows[name], rows.factors[name]
         if stars is not None:
-            values = np.unique(np.rec.fromarrays([stars, values])[np.isfinite(values) & (stars != "")]).f1
+            values = np.unique(np.rec.fromarrays([stars, values])[np.isfinite(values) & (stars != "")])["f1"]
         values = values[np.isfinite(values) & ~np.isin(values, _as_read(source.not_missing, factor))]
         if (value := _placeholder(np.sort(values), name, unit, factor)) is not None:
             found, key = rows[name] == value, source.section
