@@ -7,6 +7,7 @@ import pytest
 from astropy.table import Table, vstack
 
 import hpcgal
+from hpcgal.app.resuming import Physics
 from hpcgal.errors import InputError
 from hpcgal.io.tables import Column, TableSource, read_table, refuse_copies, refuse_placeholders
 
@@ -160,3 +161,10 @@ def test_a_result_keeps_the_warning_of_a_short_query_and_a_real_value_is_fitted(
     settings = {"data": {"not_missing": -99}, "binaries": {"enabled": False}, "sampler": {"live_points": 300}}
     result = hpcgal.dwarf.fit(file, settings, quiet=True)
     assert any("cut the query short" in text for text in result.diagnostics["warnings"])
+
+
+def test_a_stored_run_goes_on_once_its_value_is_called_real(tmp_path):
+    Physics("jeans", hpcgal.jeans.Settings.of({})).record(tmp_path)
+    assert not Physics("jeans", hpcgal.jeans.Settings.of({"data": {"not_missing": -99}})).require_match(tmp_path)
+    with pytest.raises(InputError, match=r"data\.missing was"):
+        Physics("jeans", hpcgal.jeans.Settings.of({"data": {"missing": -99}})).require_match(tmp_path)
