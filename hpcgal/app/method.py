@@ -31,15 +31,11 @@ type Given[S] = S | Mapping[str, Any] | PathLike[str] | str | None
 
 @dataclass(frozen=True)
 class Method[S: RunSettings, D: Diagnostics]:
-    """A method's parts. Each is named as `module:function` within its package, and loads only when it is needed."""
+    """Every method keeps its parts in the same modules, which load only when they are needed."""
 
     name: str
     settings: type[S]
-    computes: str  # (settings, job) -> Result, the same on every rank but for its `Slices`
-    draws: str  # (result) -> Drawings
-    mocks: str  # (settings, job) -> Table
-    binds: str = ""  # (settings, job) -> LogLikelihood
-    exports: str = ""  # (result, folder), for further files that are made from the result alone
+    exports: str = ""  # a `module:function` of (result, folder), which writes further files from the result alone
     table: str = "data"  # the section that `stars` fills; "" if the method takes no data
     cpu_only: bool = False
 
@@ -166,7 +162,7 @@ class Method[S: RunSettings, D: Diagnostics]:
         with failing_together(ranks), computing():
             chosen, job = self._completed(stars, settings, ranks), self._job(ranks, device, quiet)
             with cautions_to(job.reporter.warn):
-                return self._part(self.binds)(chosen, job)
+                return self._part("fitting.likelihood:log_likelihood")(chosen, job)
 
     def mock_table(self, settings: Given[S] = None) -> Table:
         """The mock data that `fit` uses when it is given none, as a pattern for your own table.
@@ -186,14 +182,15 @@ class Method[S: RunSettings, D: Diagnostics]:
         ['z', 'vz', 'vz_error', 'population']
         """
         with computing():
-            return self._part(self.mocks)(self.settings.of(settings), self._job(Ranks(), "cpu", quiet=True))
+            return self._part("data.mock:mock_table")(self.settings.of(settings), self._job(Ranks(), "cpu", quiet=True))
 
     def compute(self, settings: S, job: Job) -> Result[D]:
+        """Collective. The result is the same on every rank, but for its `Slices`."""
         with cautions_to(job.reporter.warn):
-            return self._part(self.computes)(settings, job)
+            return self._part("fitting.driver:compute")(settings, job)
 
     def figures(self, result: Result[D]) -> Drawings:
-        return self._part(self.draws)(result)
+        return self._part("output.figures:figures")(result)
 
     def export(self, result: Result[D], folder: Path) -> None:
         if self.exports:

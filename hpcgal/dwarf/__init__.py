@@ -30,14 +30,7 @@ from hpcgal.dwarf.output.diagnostics import DwarfDiagnostics
 from hpcgal.dwarf.settings import Settings
 
 METHOD: Method[Settings, DwarfDiagnostics] = Method(
-    "dwarf",
-    Settings,
-    computes="fitting.driver:compute",
-    draws="output.figures:figures",
-    mocks="data.mock:mock_table",
-    binds="fitting.likelihood:log_likelihood",
-    exports="output.star_table:write_star_table",
-    cpu_only=True,
+    "dwarf", Settings, exports="output.star_table:write_star_table", cpu_only=True
 )
 fit, run, likelihood, mock_table = METHOD.fit, METHOD.run, METHOD.likelihood, METHOD.mock_table
 

@@ -32,15 +32,7 @@ from hpcgal.app.method import Method
 from hpcgal.jeans.output.diagnostics import JeansDiagnostics
 from hpcgal.jeans.settings import Settings
 
-METHOD: Method[Settings, JeansDiagnostics] = Method(
-    "jeans",
-    Settings,
-    computes="fitting.driver:compute",
-    draws="output.figures:figures",
-    mocks="data.mock:mock_table",
-    binds="fitting.likelihood:log_likelihood",
-    cpu_only=True,
-)
+METHOD: Method[Settings, JeansDiagnostics] = Method("jeans", Settings, cpu_only=True)
 fit, run, likelihood, mock_table = METHOD.fit, METHOD.run, METHOD.likelihood, METHOD.mock_table
 
-__all__ = ["METHOD", "JeansDiagnostics", "Settings", "fit", "likelihood", "mock_table", "run"]
+__all__ = ["JeansDiagnostics", "Settings", "fit", "likelihood", "mock_table", "run"]

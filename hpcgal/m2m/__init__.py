@@ -41,19 +41,11 @@ if TYPE_CHECKING:
     from hpcgal.m2m.model.observables.base import Comparison, Observable
     from hpcgal.m2m.model.observables.binned import Binned, Stars
 
-METHOD: Method[Settings, M2MDiagnostics] = Method(
-    "m2m",
-    Settings,
-    computes="fitting.driver:compute",
-    draws="output.figures:figures",
-    mocks="data.mock:mock_table",
-    binds="fitting.likelihood:log_likelihood",
-    exports="output.export:export",
-)
+METHOD: Method[Settings, M2MDiagnostics] = Method("m2m", Settings, exports="output.export:export")
 fit, run, likelihood, mock_table = METHOD.fit, METHOD.run, METHOD.likelihood, METHOD.mock_table
 
 __all__ = [
-    "METHOD", "Binned", "Comparison", "M2MDiagnostics", "Observable", "Settings", "Stars", "fit", "likelihood",
+    "Binned", "Comparison", "M2MDiagnostics", "Observable", "Settings", "Stars", "fit", "likelihood",
     "mock_table", "run",
 ]  # fmt: skip
 _HOMES = {"Binned": "binned", "Stars": "binned", "Observable": "base", "Comparison": "base"}

@@ -32,14 +32,7 @@ from hpcgal.mixing.model.density import kernel_density
 from hpcgal.mixing.output.diagnostics import MixingDiagnostics
 from hpcgal.mixing.settings import Settings
 
-METHOD: Method[Settings, MixingDiagnostics] = Method(
-    "mixing",
-    Settings,
-    computes="fitting.driver:compute",
-    draws="output.figures:figures",
-    mocks="data.mock:mock_table",
-    binds="fitting.likelihood:log_likelihood",
-)
+METHOD: Method[Settings, MixingDiagnostics] = Method("mixing", Settings)
 fit, run, likelihood, mock_table = METHOD.fit, METHOD.run, METHOD.likelihood, METHOD.mock_table
 
 __all__ = ["MixingDiagnostics", "Settings", "fit", "kernel_density", "likelihood", "mock_table", "run"]

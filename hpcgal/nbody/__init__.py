@@ -25,15 +25,7 @@ from hpcgal.nbody.output.diagnostics import NbodyDiagnostics
 from hpcgal.nbody.output.particles import particle_table
 from hpcgal.nbody.settings import Settings
 
-METHOD: Method[Settings, NbodyDiagnostics] = Method(
-    "nbody",
-    Settings,
-    computes="fitting.driver:compute",
-    draws="output.figures:figures",
-    mocks="data.mock:mock_table",
-    exports="output.export:export",
-    table="",
-)
+METHOD: Method[Settings, NbodyDiagnostics] = Method("nbody", Settings, exports="output.export:export", table="")
 fit, run, mock_table = METHOD.fit, METHOD.run, METHOD.mock_table
 
-__all__ = ["METHOD", "NbodyDiagnostics", "Settings", "fit", "mock_table", "particle_table", "run"]
+__all__ = ["NbodyDiagnostics", "Settings", "fit", "mock_table", "particle_table", "run"]

@@ -30,14 +30,7 @@ from hpcgal.app.method import Method
 from hpcgal.survey.output.diagnostics import SurveyDiagnostics
 from hpcgal.survey.settings import Settings
 
-METHOD: Method[Settings, SurveyDiagnostics] = Method(
-    "survey",
-    Settings,
-    computes="fitting.driver:compute",
-    draws="output.figures:figures",
-    mocks="data.mock:mock_table",
-    binds="fitting.likelihood:log_likelihood",
-)
+METHOD: Method[Settings, SurveyDiagnostics] = Method("survey", Settings)
 fit, run, likelihood, mock_table = METHOD.fit, METHOD.run, METHOD.likelihood, METHOD.mock_table
 
 __all__ = ["Settings", "SurveyDiagnostics", "fit", "likelihood", "mock_table", "run"]
