@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcgal.potentials.base import Potential, over
+from hpcgal.potentials.base import Potential
 from hpcgal.potentials.meridional import Real
 from hpcgal.runtime.devices import Array
+from hpcgal.runtime.elementwise import over
 from hpcgal.runtime.kernels import scalar
 from hpcgal.runtime.single import f32
 

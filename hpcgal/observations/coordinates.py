@@ -54,7 +54,7 @@ def phase_space(stars: Any, sun: GivenSun = None) -> np.ndarray:
     """
     if _has_names(stars):
         return _converted(stars, Sun.of(sun), moving=True)
-    if has_unit(stars):
+    if has_unit(_joined(stars)):
         raise InputError("stars: one unit cannot fit positions and velocities; give a table, or two arguments")
     return rows_of(6, stars, "", "stars")
 
@@ -67,7 +67,9 @@ def positions(stars: Any, sun: GivenSun = None) -> np.ndarray:
     >>> positions({"l": [180], "b": [0], "distance": [2]}, {"distance": 8, "height": 0}).round(6) + 0
     array([[-10.,   0.,   0.]])
     """
-    return _converted(stars, Sun.of(sun), moving=False) if _has_names(stars) else rows_of(3, stars, "kpc", "x")
+    if _has_names(stars):
+        return _converted(stars, Sun.of(sun), moving=False)
+    return rows_of(3, _joined(stars), "kpc", "x")
 
 
 def on_sky(stars: Any) -> bool:
@@ -79,6 +81,18 @@ def on_sky(stars: Any) -> bool:
     (True, False)
     """
     return _is_coordinate(stars) or (_has_names(stars) and not _Headings(stars).has(POSITION))
+
+
+def _joined(stars: Any) -> Any:
+    """A list of quantities as one quantity, since NumPy would drop their units without a word."""
+    if not (isinstance(stars, list | tuple) and any(map(has_unit, stars))):
+        return stars
+    from astropy.units import Quantity
+
+    try:
+        return Quantity(stars)
+    except (TypeError, ValueError):
+        raise InputError("stars: a list's items must all have like units, or none; otherwise give a table") from None
 
 
 def _is_coordinate(stars: Any) -> bool:

@@ -9,8 +9,9 @@ from typing import ClassVar
 import numpy as np
 
 from hpcgal.potentials import formulas
-from hpcgal.potentials.base import Cartesian, Pair, Symmetry, Triple, over
+from hpcgal.potentials.base import Cartesian, Pair, Symmetry, Triple
 from hpcgal.potentials.component import Component, not_negative, positive
+from hpcgal.runtime.elementwise import over
 from hpcgal.units import G
 
 
@@ -76,7 +77,7 @@ class Plummer(Sphere):
 
     @property
     def constants(self) -> formulas.Constants:
-        return G * self.mass, self.scale_radius, 0.0, 0.0
+        return G * self.mass, self.scale_radius
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         softened = np.hypot(r, self.scale_radius)
@@ -107,7 +108,7 @@ class Hernquist(Sphere):
 
     @property
     def constants(self) -> formulas.Constants:
-        return G * self.mass, self.scale_radius, 0.0, 0.0
+        return G * self.mass, self.scale_radius
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         return self.mass * self.scale_radius / (2 * np.pi * r * (r + self.scale_radius) ** 3)
@@ -137,7 +138,7 @@ class Isochrone(Sphere):
 
     @property
     def constants(self) -> formulas.Constants:
-        return G * self.mass, self.scale_radius, 0.0, 0.0
+        return G * self.mass, self.scale_radius
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         a, b = np.hypot(r, self.scale_radius), self.scale_radius
@@ -168,7 +169,7 @@ class NFW(Sphere):
 
     @property
     def constants(self) -> formulas.Constants:
-        return 4 * np.pi * G * self.scale_density * self.scale_radius**2, self.scale_radius, 0.0, 0.0
+        return 4 * np.pi * G * self.scale_density * self.scale_radius**2, self.scale_radius
 
     def _density(self, r: np.ndarray) -> np.ndarray:
         x = r / self.scale_radius
@@ -200,7 +201,7 @@ class MiyamotoNagai(ClosedForm):
 
     @property
     def constants(self) -> formulas.Constants:
-        return G * self.mass, self.scale_length, self.scale_height, 0.0
+        return G * self.mass, self.scale_length, self.scale_height
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         a, height = self.scale_length, np.hypot(z, self.scale_height)
@@ -274,7 +275,7 @@ class KuzminKutuzov(ClosedForm):
 
     @property
     def constants(self) -> formulas.Constants:
-        return G * self.mass, self.scale_length**2, self.scale_height**2, 0.0
+        return G * self.mass, self.scale_length**2, self.scale_height**2
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         a2, c2 = self.scale_length**2, self.scale_height**2

@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import difflib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.quantities import like, plain, rows_of
+from hpcgal.quantities import has_unit, like, plain, rows_of
+from hpcgal.runtime.elementwise import over
 
 Pair = tuple[np.ndarray, np.ndarray]
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -56,6 +59,17 @@ class Potential(ABC):
 
     pattern_speed: float = 0.0
     bar_angle: float | None = None
+
+    def __init_subclass__(cls) -> None:
+        """A class that replaces a method of (R, z), or of (x, y, z), changes its twin too."""
+        super().__init_subclass__()
+        for name in ("potential", "gradient", "density"):
+            pair = f"{name}_at", f"{name}_xyz"
+            owner = next(kind for kind in cls.__mro__ if vars(kind).keys() & pair)
+            for given, twin in (pair, pair[::-1]):
+                if twin not in vars(owner) and not hasattr(getattr(cls, twin), "__isabstractmethod__"):
+                    generic = getattr(Potential if twin.endswith("xyz") else Cartesian, twin)
+                    setattr(cls, twin, _derived(generic, given, vars(owner)[given]))
 
     @cached_property
     def symmetry(self) -> Symmetry:
@@ -339,6 +353,10 @@ class Potential(ABC):
         angle = self.galactic_to_own() if on_sky(stars) else 0.0
         return turned(positions(stars, sun), angle), angle
 
+    def _in_meridian(self, R: np.ndarray, z: np.ndarray) -> Triple:
+        self.require_axisymmetry()
+        return R, np.zeros_like(R), z
+
     def _circular_speed2(self, R: np.ndarray) -> np.ndarray:
         return R * self.axisymmetrised().gradient_at(R, np.zeros_like(R))[0]
 
@@ -362,6 +380,10 @@ class Potential(ABC):
 class Cartesian(Potential):
     """A potential that need not be axisymmetric. A subclass gives `symmetry` and the three methods of (x, y, z)."""
 
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        return "none"
+
     @abstractmethod
     def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray: ...
 
@@ -380,10 +402,6 @@ class Cartesian(Potential):
 
     def density_at(self, R: np.ndarray, z: np.ndarray) -> np.ndarray:
         return self.density_xyz(*self._in_meridian(R, z))
-
-    def _in_meridian(self, R: np.ndarray, z: np.ndarray) -> Triple:
-        self.require_axisymmetry()
-        return R, np.zeros_like(R), z
 
 
 class Composite(Potential):
@@ -409,7 +427,7 @@ class Composite(Potential):
         for name, part in parts.items():
             if not isinstance(part, Potential):
                 raise InputError(f"{name}: must be a Potential; `Wrapped` makes one from a function")
-        self.parts = parts
+        self._parts = parts
         self.symmetry = max((part.symmetry for part in parts.values()), key=SYMMETRIES.index)
         for key in TURNING:
             values = {name: getattr(part, key) for name, part in parts.items() if part.symmetry != "axisymmetric"}
@@ -422,6 +440,11 @@ class Composite(Potential):
                 )
             if known:
                 setattr(self, key, known.pop())
+
+    @property
+    def parts(self) -> Mapping[str, Potential]:
+        """By name. They cannot be replaced in place, since tables are made of them: use `changed`, or a new sum."""
+        return MappingProxyType(self._parts)
 
     def __repr__(self) -> str:
         return f"Composite({', '.join(f'{name}={part!r}' for name, part in self.parts.items())})"
@@ -467,7 +490,7 @@ class Composite(Potential):
     def _with_turning(self, turning: dict[str, Any]) -> Self:
         return self._of(self.parts, turning_of(self) | turning)
 
-    def _of(self, parts: dict[str, Potential], turning: dict[str, Any]) -> Self:
+    def _of(self, parts: Mapping[str, Potential], turning: dict[str, Any]) -> Self:
         model = type(self)(
             **{
                 name: part
@@ -484,6 +507,15 @@ class Composite(Potential):
         return Composite(**{name: part.axisymmetrised() for name, part in self.parts.items()})
 
 
+def _derived(generic: Callable[..., Any], name: str, method: Any) -> Callable[..., Any]:
+    """`generic`, calling this very `method` as `name`, so that a call to `super()` cannot lead back to its caller."""
+
+    def twin(self: Potential, *coordinates: np.ndarray) -> Any:
+        return generic(SimpleNamespace(_in_meridian=self._in_meridian, **{name: method.__get__(self)}), *coordinates)
+
+    return twin
+
+
 def turning_of(model: Potential) -> dict[str, Any]:
     return {name: getattr(model, name) for name in TURNING}
 
@@ -493,11 +525,21 @@ def checked_turning(turning: dict[str, Any]) -> dict[str, Any]:
     checked = dict(turning)
     for name, value in turning.items():
         if name != "bar_angle" or value is not None:
-            found = plain(value, TURNING[name], name)
+            found = plain(_without_radians(value) if name == "pattern_speed" else value, TURNING[name], name)
             if isinstance(value, bool) or found.ndim or not np.isfinite(found):
                 raise InputError(f"{name}: must be one finite number (given: {value!r})")
             checked[name] = float(found)
     return checked
+
+
+def _without_radians(speed: Any) -> Any:
+    """An angular speed such as 0.04 rad/Myr, as a frequency."""
+    if isinstance(speed, str) or has_unit(speed):
+        from astropy.units import Quantity, rad
+
+        with suppress(TypeError, ValueError):  # `plain` words the error
+            return (Quantity(speed) / rad).to(TURNING["pattern_speed"])
+    return speed
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:
@@ -509,9 +551,16 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:
             raise InputError(f"{name}: is not a parameter of this potential; {hint}")
 
 
-def over(above: Any, below: np.ndarray) -> np.ndarray:
-    """A ratio that is zero where `below` is, as symmetry makes a force at the centre or on the axis."""
-    return above / np.where(below == 0, np.inf, below)
+def is_built_in(model: Potential) -> bool:
+    """Whether its class tells what it computes. A user's subclass may have changed any method."""
+    return type(model).__module__.startswith("hpcgal.")
+
+
+def leaves_of(model: Potential) -> list[Potential]:
+    """The single parts whose sum the model is."""
+    if not isinstance(model, Potential):
+        raise InputError("model: must be one of hpcgal's potentials")
+    return [leaf for part in model.parts.values() for leaf in leaves_of(part)] if type(model) is Composite else [model]
 
 
 def turned(vectors: np.ndarray, angle: float) -> np.ndarray:
@@ -526,7 +575,9 @@ def turned(vectors: np.ndarray, angle: float) -> np.ndarray:
 def _is_bare(x: Any) -> bool:
     """Whether these are numbers with no units or names."""
     kind = type(x)
-    return kind is list or kind is tuple or (kind is np.ndarray and x.dtype.names is None)
+    if kind is list or kind is tuple:
+        return not any(map(has_unit, x))
+    return kind is np.ndarray and x.dtype.names is None
 
 
 def _radii(R: Any) -> np.ndarray:

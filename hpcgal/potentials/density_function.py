@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 RESOLUTIONS = 0.6, 1, 2, 4
 SETTLED, UNRESOLVED = 2e-3, 2e-2  # the change in force between two resolutions
+LARGEST = 3e6  # coefficients: the next grid would take minutes and gigabytes
 ASYMMETRY = 1e-5  # of the density
 
 
@@ -64,16 +65,16 @@ def from_density(density: Function, *, symmetry: Symmetry | None = None) -> Expa
     points = scattered_points(400, np.exp(extent.body[0] - 1), np.exp(extent.body[1] + 1))
     previous = None
     for resolution in RESOLUTIONS:
-        solution = solve(checked.finite, symmetry or found, resolution, extent)
+        solution = solve(checked.finite, symmetry or found, resolution, extent, may_jump=True)
         forces = np.column_stack(solution.gradient_xyz(*points.T))
         change = np.inf if previous is None else np.quantile(force_errors(previous, forces, points), 0.99)
-        if change < SETTLED:
+        if change < SETTLED or (previous is not None and solution.size > LARGEST):
             break
         previous = forces
     if change > UNRESOLVED:
         raise InputError(
             f"density: is too sharp to be resolved; on the finest grids its forces still differ by {change:.0%}. "
-            "Smooth its edges, or add small clumps as parts of their own"
+            "Smooth its edges, turn a tilted disc into the plane z = 0, or add small clumps as parts of their own"
         )
     solution.exact_density = checked
     return solution

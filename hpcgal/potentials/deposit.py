@@ -5,10 +5,11 @@ from scipy.interpolate import NdBSpline
 from scipy.ndimage import uniform_filter1d
 
 from hpcgal.errors import InputError
-from hpcgal.potentials.base import SYMMETRIES, Symmetry, over
+from hpcgal.potentials.base import SYMMETRIES, Symmetry
 from hpcgal.potentials.expansion import EMPTY_REACH, RADIAL_STEP, Expansion, Source, harmonics_of
 from hpcgal.potentials.latitudes import DEGREE, Harmonic, latitudes_for
 from hpcgal.potentials.shape import implies
+from hpcgal.runtime.elementwise import over
 from hpcgal.units import G
 
 MAX_ORDER = 16

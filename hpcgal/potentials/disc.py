@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.potentials.base import Pair, Potential, Triple, over
+from hpcgal.potentials.base import Pair, Potential, Triple
 from hpcgal.potentials.component import Component, not_negative, positive
+from hpcgal.runtime.elementwise import over
 from hpcgal.units import G
 
 LMAX = 96

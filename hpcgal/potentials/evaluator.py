@@ -6,7 +6,7 @@ Closed forms run as compiled formulas, and solved parts as one table. Any other 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,30 +14,31 @@ import numpy as np
 
 from hpcgal.potentials import formulas
 from hpcgal.potentials.analytic import ClosedForm
-from hpcgal.potentials.base import Composite, Potential
+from hpcgal.potentials.base import Potential, is_built_in, leaves_of
 from hpcgal.potentials.disc import Disc
 from hpcgal.potentials.expansion import Expansion
-from hpcgal.potentials.field import Field, double_evaluate
+from hpcgal.potentials.field import CONSTANTS, Field, double_evaluate
 from hpcgal.potentials.harmonics import EMPTY, Harmonics
-from hpcgal.potentials.solved import Solved
+from hpcgal.potentials.solved import Solved, SolvedMean
 from hpcgal.potentials.tabulation import tabulate
 from hpcgal.runtime.devices import CPU
 from hpcgal.runtime.patches import PATCH
 
-SOLVED = Disc, Expansion, Solved
+SOLVED = Disc, Expansion, Solved, SolvedMean
 FLATTEST = 1e-5  # d ln Φ / d ln r
 
 
 class Evaluator:
     def __init__(self, model: Potential) -> None:
-        parts = list(_parts(model))
-        # A user's subclass may have changed any method.
-        own = [part for part in parts if type(part).__module__.startswith("hpcgal.")]
+        parts = leaves_of(model)
+        own = [part for part in parts if is_built_in(part)]
         self._closed = [part for part in own if isinstance(part, ClosedForm)]
         self._solved = [part for part in own if isinstance(part, SOLVED)]
         self.others = [part for part in parts if not any(part is known for known in self._closed + self._solved)]
-        rows = [(formulas.ALL.index(type(part).formula), *part.constants) for part in self._closed]
-        self._field = Field(np.array(rows, float).reshape(-1, 5), tabulate(self._solved, []) if self._solved else EMPTY)
+        forms = np.zeros((len(self._closed), 1 + CONSTANTS))
+        for row, part in zip(forms, self._closed, strict=True):
+            row[: 1 + len(part.constants)] = formulas.ALL.index(type(part).formula), *part.constants
+        self._field = Field(forms, tabulate(self._solved, []) if self._solved else EMPTY)
         # Outside these radii, the solved parts are called as they are.
         self._inner, self._outer = self._field.table.inner, self._field.table.outer
         self._inner_for_forces = _steep_from(self._field.table) if self._solved else 0.0
@@ -72,14 +73,6 @@ class Evaluator:
             missing = np.isnan(found[:, 0])
             found[missing] = _as_they_are(self._closed + self._solved, points[missing], width)
         return found + _as_they_are(self.others, points, width) if self.others else found
-
-
-def _parts(model: Potential) -> Iterator[Potential]:
-    if type(model) is Composite:
-        for part in model.parts.values():
-            yield from _parts(part)
-    else:
-        yield model
 
 
 def _as_they_are(parts: Sequence[Potential], points: np.ndarray, width: int) -> np.ndarray:

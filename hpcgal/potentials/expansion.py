@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import BSpline, NdBSpline, make_interp_spline
 
-from hpcgal.potentials.base import Cartesian, Potential, Symmetry, Triple, over
+from hpcgal.potentials.base import Cartesian, Potential, Symmetry, Triple
 from hpcgal.potentials.latitudes import DEGREE, Harmonic, Latitudes
 from hpcgal.potentials.radial import MARGIN, solve_modes
 from hpcgal.potentials.shape import NEGLIGIBLE_HARMONIC
+from hpcgal.runtime.elementwise import over
 from hpcgal.units import G
 
 Density = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -78,6 +79,7 @@ class Expansion(Cartesian):
         self._harmonics = [harmonic for harmonic, keep in zip(source.harmonics, kept, strict=True) if keep]
         self._extrapolation, self.exact_density, self._rise = modes.extrapolation, density, source.rise
         self._log_r, self._knots, self._terms = log_r, source.latitudes.knots, terms[kept]
+        self.size = terms.size
         self.radial_step, self.first_knot = float(log_r[1] - log_r[0]), float(self._knots[DEGREE + 1])
         self._sources = None if density else (values[MARGIN:-MARGIN].swapaxes(0, 1) @ to_splines)[kept]
 
@@ -108,6 +110,19 @@ class Expansion(Cartesian):
         log_r, _, power, _ = self._extrapolation.place(r2)
         (source,) = self._series(self._source_spline, log_r, over(z, np.sqrt(r2)), np.arctan2(y, x), False)
         return np.where(power < 0, 0, source * np.exp(-2 * log_r) / (4 * np.pi * G))
+
+    def fourier_terms(self, r: np.ndarray, sine: np.ndarray) -> dict[int, np.ndarray]:
+        """Φ's factor of each cos mφ, and under −m of each sin mφ, on the grid of radii and values of z/r."""
+        log_r, limit, _, factor = self._extrapolation.place(r * r)
+        rows = BSpline(self._spline.t[0], self._spline.c, DEGREE)(log_r).transpose(2, 0, 1)
+        angular = BSpline(self._knots, np.eye(rows.shape[2]), DEGREE)(np.abs(sine)).T
+        envelopes = self._products(sine, np.zeros_like(sine), False)[0][0][1].T
+        terms: dict[int, np.ndarray] = {}
+        for harmonic, row, envelope in zip(self._harmonics, rows, envelopes, strict=True):
+            order = -harmonic.m if harmonic.sine else harmonic.m
+            terms[order] = terms.get(order, 0) + factor[:, None] * (row @ (angular * envelope))
+        terms[0] += (limit * (1 - factor))[:, None]
+        return terms
 
     @cached_property
     def _spline(self) -> NdBSpline:

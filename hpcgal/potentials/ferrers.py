@@ -1,22 +1,20 @@
 """Ferrers' ellipsoid, the bar of many studies of orbits."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from hpcgal.potentials.base import Cartesian, Symmetry, Triple, over
-from hpcgal.potentials.component import Component, not_negative, positive
+from hpcgal.potentials import formulas
+from hpcgal.potentials.analytic import ClosedForm
+from hpcgal.potentials.base import Cartesian, Symmetry
+from hpcgal.potentials.component import not_negative, positive
 from hpcgal.units import G
-
-NODES = 16
-NEWTON_STEPS = 8
 
 
 @dataclass(frozen=True)
-class Ferrers(Component, Cartesian):
+class Ferrers(ClosedForm, Cartesian):
     """ρ = ρ₀ (1 − m²)^n inside m = 1, with m² = (x² + y²/p² + z²/q²) / a².
 
     Its potential is an integral over confocal ellipsoids, from the one through the point, u = λ, or from u = 0 inside:
@@ -46,6 +44,8 @@ class Ferrers(Component, Cartesian):
     axis_ratio: float = positive("")
     index: float = not_negative("", 2.0)
 
+    formula = formulas.ferrers
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_within(0.02, 1, "axis_ratio_y", "axis_ratio")
@@ -55,14 +55,9 @@ class Ferrers(Component, Cartesian):
     def symmetry(self) -> Symmetry:
         return "axisymmetric" if self.axis_ratio_y == 1 else "triaxial"
 
-    def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        total = sum(weight * depth ** (self.index + 1) for weight, depth, _ in self._shells(x, y, z))
-        return np.asarray(-np.pi * G * self._density_times_axes / (self.index + 1) * total)
-
-    def gradient_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:
-        total = sum(weight * depth**self.index * inverse for weight, depth, inverse in self._shells(x, y, z))
-        along_x, along_y, along_z = 2 * np.pi * G * self._density_times_axes * total * np.array([x, y, z])
-        return along_x, along_y, along_z
+    @property
+    def constants(self) -> formulas.Constants:
+        return np.pi * G * self._density_times_axes, *self._axes2.tolist(), self.index
 
     def density_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         depth = 1 - sum(each**2 / axis2 for each, axis2 in zip((x, y, z), self._axes2, strict=True))
@@ -77,25 +72,3 @@ class Ferrers(Component, Cartesian):
     def _density_times_axes(self) -> float:
         """ρ₀ a₁a₂a₃."""
         return self.mass * math.gamma(self.index + 2.5) / (np.pi**1.5 * math.gamma(self.index + 1))
-
-    def _shells(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Iterator[Triple]:
-        """At each node of the integral: its weight du/Δ, 1 − m²(u), and the three 1/(aᵢ² + u)."""
-        squares = np.array([x, y, z]) ** 2
-        axes2 = self._axes2.reshape(3, *[1] * np.ndim(x))
-        # 1/m²(u) is concave and nearly straight, so Newton's method climbs to λ in a few steps.
-        start = np.maximum(squares.sum(axis=0) - axes2.max(), 0)
-        for _ in range(NEWTON_STEPS):
-            inverse = 1 / (axes2 + start)
-            m2 = (squares * inverse).sum(axis=0)
-            start = start + over(m2 * np.maximum(m2 - 1, 0), (squares * inverse**2).sum(axis=0))
-        # With u + c² = (λ + c²) sinh²T / sinh²t, for the shortest axis c, the integrand is smooth over 0 < t < T.
-        least = axes2.min() + start
-        span = np.arcsinh(np.sqrt(axes2.max() + start) / np.sqrt(least))
-        reach = least * np.sinh(span) ** 2
-        nodes, weights = np.polynomial.legendre.leggauss(NODES)
-        for node, weight in zip((nodes + 1) / 2, weights, strict=True):
-            sinh2 = np.sinh(node * span) ** 2
-            shifted = reach / sinh2
-            inverse = 1 / (axes2 - axes2.min() + shifted)
-            measure = weight * span * shifted * np.sqrt((1 + 1 / sinh2) * inverse.prod(axis=0))
-            yield measure, np.maximum(1 - (squares * inverse).sum(axis=0), 0), inverse

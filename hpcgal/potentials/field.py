@@ -14,10 +14,12 @@ from hpcgal.runtime.kernels import scalar
 from hpcgal.runtime.packed import Packed, compiled_as
 
 FORMULAS = tuple(map(scalar, formulas.ALL))
+HELPERS = tuple(map(scalar, formulas.HELPERS))
+CONSTANTS = 5  # the most that a formula has
 
 
 class Field(NamedTuple):
-    forms: Array  # a row for each closed form: its place in `FORMULAS`, and its four constants
+    forms: Array  # a row for each closed form: its place in `FORMULAS`, and its constants
     table: Harmonics
 
     def on(self, device: Device) -> Field:
@@ -31,7 +33,7 @@ def _sum_of_terms(x: Real, y: Real, z: Real, field: Field) -> tuple[Real, Real, 
     x2, y2, z2, forms = x * x, y * y, z * z, field.forms
     total = by_x = by_y = by_z = 0.0
     for row in range(len(forms)):
-        kind, constants = forms[row, 0], (forms[row, 1], forms[row, 2], forms[row, 3], forms[row, 4])
+        kind, constants = forms[row, 0], (forms[row, 1], forms[row, 2], forms[row, 3], forms[row, 4], forms[row, 5])
         if kind == 0:
             term = formulas.plummer(x2, y2, z2, constants)
         elif kind == 1:
@@ -44,8 +46,10 @@ def _sum_of_terms(x: Real, y: Real, z: Real, field: Field) -> tuple[Real, Real, 
             term = formulas.miyamoto_nagai(x2, y2, z2, constants)
         elif kind == 5:
             term = formulas.logarithmic(x2, y2, z2, constants)
-        else:
+        elif kind == 6:
             term = formulas.kuzmin_kutuzov(x2, y2, z2, constants)
+        else:
+            term = formulas.ferrers(x2, y2, z2, constants)
         total, by_x, by_y, by_z = total + term[0], by_x + term[1] * x, by_y + term[2] * y, by_z + term[3] * z
     if len(field.table.patches):
         term = tabulated(x, y, z, field.table)

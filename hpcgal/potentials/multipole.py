@@ -8,8 +8,9 @@ from numpy.polynomial.legendre import legvander
 from scipy.interpolate import BSpline, NdBSpline, make_interp_spline
 from scipy.special import roots_legendre
 
-from hpcgal.potentials.base import Pair, Potential, over
+from hpcgal.potentials.base import Pair, Potential
 from hpcgal.potentials.radial import MARGIN, decay_rate, solve_modes
+from hpcgal.runtime.elementwise import over
 from hpcgal.units import G
 
 RADII = 640  # a fixed count, so that the answer changes smoothly with the density's parameters

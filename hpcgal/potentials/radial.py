@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import hyp1f1
 
-from hpcgal.potentials.base import over
+from hpcgal.runtime.elementwise import over
 
 STENCIL = np.arange(-2, 4)  # the nodes whose polynomial stands for the source between nodes 0 and 1
 MARGIN = 2  # the nodes of the source past each end of the grid

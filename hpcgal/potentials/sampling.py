@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.potentials.base import Symmetry
+from hpcgal.potentials.base import Symmetry, Triple
 from hpcgal.potentials.expansion import EMPTY_REACH, RADIAL_STEP, Density, Expansion, Source, harmonics_of
 from hpcgal.potentials.latitudes import Harmonic, latitudes_for
 from hpcgal.potentials.radial import decay_rate
@@ -18,6 +18,8 @@ SCAN_STEP = 0.25
 SCAN_LOG_RADII = np.arange(-18, 17, SCAN_STEP)
 SCAN_OCTAVES = np.arange(-14, 1)  # of the latitude
 FIRST_ORDER = 16
+JUMP = 3.0  # times the changes on either side of it
+EDGE_SAMPLES = 128
 LONGEST_TAIL = 13.0  # in ln r from the body, beyond which a power law is taken to hold
 
 
@@ -62,7 +64,12 @@ def extent_of(density: Density, symmetry: Symmetry) -> Extent:
 
 
 def solve(
-    density: Density, symmetry: Symmetry, resolution: float = 1, extent: Extent | None = None, step: float = RADIAL_STEP
+    density: Density,
+    symmetry: Symmetry,
+    resolution: float = 1,
+    extent: Extent | None = None,
+    step: float = RADIAL_STEP,
+    may_jump: bool = False,
 ) -> Expansion:
     """The potential of a density that has this symmetry. Azimuths are doubled until the last harmonics vanish."""
     extent = extent or extent_of(density, symmetry)
@@ -75,7 +82,9 @@ def solve(
     @cache
     def meridian(turns: float, side: int) -> np.ndarray:
         azimuth = 2 * np.pi * turns
-        return 4 * np.pi * G * r**2 * density(R * np.cos(azimuth), R * np.sin(azimuth), side * z)
+        points = R * np.cos(azimuth), R * np.sin(azimuth), side * z
+        values = _with_edges(density, points, r, step) if may_jump else density(*points)
+        return 4 * np.pi * G * r**2 * values
 
     order = FIRST_ORDER
     while True:
@@ -89,6 +98,16 @@ def solve(
         if solution.azimuthal_order < order - 2 or order >= MAX_ORDER:
             return solution
         order *= 2
+
+
+def _with_edges(density: Density, points: Triple, r: np.ndarray, step: float) -> np.ndarray:
+    """The density along rays. Next to a jump it is the cell's mean, or the mass would depend on where nodes fall."""
+    values = np.array(density(*points))
+    change = np.pad(np.abs(np.diff(values * r**2, axis=0)), [(2, 2), (0, 0)], mode="edge")
+    jumps = change[1:-1] > JUMP * np.maximum(change[:-2], change[2:]) + 1e-7 * np.abs(values * r**2).max()
+    beside, scales = jumps[:-1] | jumps[1:], np.exp(step * ((np.arange(EDGE_SAMPLES) + 0.5) / EDGE_SAMPLES - 0.5))
+    values[beside] = (density(*(each[beside][:, None] * scales for each in points)) * scales**3).mean(axis=1)
+    return values
 
 
 def _fourier_terms(

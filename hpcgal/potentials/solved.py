@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hpcgal.potentials.azimuthal_mean import AzimuthalMean
-from hpcgal.potentials.base import Cartesian, Pair, Potential, Triple
+from hpcgal.potentials.base import Cartesian, Pair, Potential, Triple, is_built_in
 from hpcgal.potentials.component import Component
 
 
@@ -59,10 +59,10 @@ class Solved(Component, Cartesian):
 
     @cached_property
     def _azimuthal_mean(self) -> Potential:
-        return _SolvedMean(self)
+        return SolvedMean(self) if is_built_in(self) else AzimuthalMean(self)
 
 
-class _SolvedMean(AzimuthalMean):
+class SolvedMean(AzimuthalMean):
     """The solution's term with m = 0 is the mean, with no need to go round."""
 
     model: Solved

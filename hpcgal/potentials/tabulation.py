@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcgal.errors import InputError
-from hpcgal.potentials.base import Potential
+from hpcgal.potentials.base import Potential, is_built_in
 from hpcgal.potentials.disc import Disc
 from hpcgal.potentials.expansion import Expansion
 from hpcgal.potentials.harmonics import POLE, Harmonics
-from hpcgal.potentials.solved import Solved
+from hpcgal.potentials.solved import Solved, SolvedMean
 from hpcgal.runtime.patches import PATCH
 
 INNER, OUTER = 1e-6, 1e6  # kpc
@@ -65,6 +65,9 @@ def _finest(part: Potential) -> tuple[float, float]:
     """The cell in ln r, and the `plane`, that keep all that a solved part holds."""
     if isinstance(part, Disc):
         return CELL, part.scale_height / (part.scale_length + math.sqrt(part.scale_length * part.hole_radius)) / 2
+    if isinstance(part, SolvedMean):
+        cell, plane = _finest(part.model)
+        return cell / 2, plane  # with no harmonics it can afford more cells
     solution = part._solution if isinstance(part, Solved) else part
     if not isinstance(solution, Expansion):
         return CELL, PLANE
@@ -122,6 +125,10 @@ def _finite_radii(parts: Sequence[Potential]) -> tuple[float, float]:
 
 def _fourier_terms(part: Potential, highest: int, r: np.ndarray, mu: np.ndarray) -> dict[int, np.ndarray]:
     """The factor of each cos mφ, and under −m of each sin mφ, that the part's symmetry allows."""
+    if isinstance(part, Expansion) and is_built_in(part):
+        return part.fourier_terms(r, mu)
+    if isinstance(part, Solved) and is_built_in(part) and isinstance(part._solution, Expansion):
+        return {order: part._amplitude * values for order, values in part._solution.fourier_terms(r, mu).items()}
     R, z = np.outer(r, np.sqrt(1 - mu**2)), np.outer(r, mu)
     with np.errstate(all="ignore"):
         if part.symmetry == "axisymmetric":
@@ -140,8 +147,11 @@ def _fourier_terms(part: Potential, highest: int, r: np.ndarray, mu: np.ndarray)
 
 def _faded(weights: np.ndarray, faint: np.ndarray) -> np.ndarray:
     """Zero where they are faint, with no step, and nearly unchanged elsewhere. The spline stays as smooth as it was."""
-    share = np.square(faint / np.maximum(np.abs(weights), faint + 1e-300))
-    return np.where(np.abs(weights) > faint, weights * (1 - share * share), 0)
+    size = np.abs(weights)
+    if weights.shape[1] == 2:  # a term that is odd in z vanishes in the plane, where its force is greatest
+        size = size.max(axis=(1, 2), keepdims=True)
+    share = np.square(faint / np.maximum(size, faint + 1e-300))
+    return np.where(size > faint, weights * (1 - share * share), 0)
 
 
 class _Spline:

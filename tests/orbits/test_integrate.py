@@ -295,3 +295,11 @@ for stars in (start, start[:1]):
 def test_every_rank_gets_what_one_would_find(python):
     done = python("-c", ON_RANKS, ranks=2)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("bar", [p.Ferrers(1e10, 4, 0.4, 0.25, 0.5), p.BoxyBulge(1e10).axisymmetrised()])
+def test_built_in_bars_hold_a_tight_tolerance_in_the_kernel(bar, monkeypatch):
+    monkeypatch.setattr("hpcgal.orbits.holding.UNCOMPILED_STEPS", 0)
+    start = np.random.default_rng(1).normal(size=(16, 6)) * [2, 1, 0.3, 100, 100, 40]
+    orbits = integrate(bar + p.NFW(1e7, 17), start, [0, 0.5], pattern_speed=40, tolerance=1e-9)
+    assert (orbits.energy_error <= 1e-9).all()

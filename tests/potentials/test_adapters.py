@@ -131,3 +131,13 @@ def test_agama_integrates_our_models_and_gives_them_back(agama, model):
     np.testing.assert_allclose(orbit[-1, :3], our_end(model, 0), atol=3e-3)
     back = p.from_agama(theirs)
     assert (back.symmetry, back.pattern_speed) == ("triaxial", pytest.approx(40))
+
+
+def test_a_subclass_is_exported_with_its_own_forces():
+    pytest.importorskip("galpy")
+
+    class Doubled(p.NFW):
+        def gradient_at(self, R, z):
+            return 2 * np.array(super().gradient_at(R, z))
+
+    assert p.to_galpy(Doubled(1e7, 17)).vcirc(1, quantity=False) == pytest.approx(p.NFW(2e7, 17).circular_speed(8))

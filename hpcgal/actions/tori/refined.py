@@ -10,9 +10,10 @@ from hpcgal.actions.staeckel import StaeckelActions
 from hpcgal.actions.tori.library import TOLERANCE, TorusStatus, fit_all
 from hpcgal.actions.tori.mapping import find_offsets
 from hpcgal.observations.sun import GivenSun
-from hpcgal.potentials.base import Potential, over
+from hpcgal.potentials.base import Potential
 from hpcgal.quantities import has_unit, like
 from hpcgal.runtime.devices import CPU
+from hpcgal.runtime.elementwise import over
 
 MAX_TORI = 8  # for each star
 MAX_TERMS, BATCH = 150, 500

@@ -7,9 +7,9 @@ import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.potentials import analytic
-from hpcgal.potentials.adapters.parts import CHECKED, leaves_of, worst_error
+from hpcgal.potentials.adapters.parts import CHECKED, worst_error
 from hpcgal.potentials.adapters.turning import pattern_speed_of
-from hpcgal.potentials.base import Composite, Potential
+from hpcgal.potentials.base import Composite, Potential, is_built_in, leaves_of
 from hpcgal.potentials.disc import Disc
 from hpcgal.potentials.wrapped import Wrapped, call
 from hpcgal.units import G
@@ -88,6 +88,8 @@ def _agama() -> Any:
 def _table(part: Potential) -> dict[str, Any] | None:
     """AGAMA's parameters for a part, if it has that kind."""
     scale = G / _agama().G  # its G differs from ours in the sixth digit
+    if not is_built_in(part):
+        return None
     match part:
         case analytic.Plummer() | analytic.Isochrone():
             return {"type": type(part).__name__, "mass": scale * part.mass, "scaleRadius": part.scale_radius}

@@ -13,9 +13,9 @@ import numpy as np
 
 from hpcgal.errors import InputError
 from hpcgal.potentials import analytic
-from hpcgal.potentials.adapters.parts import CHECKED, leaves_of, worst_error
+from hpcgal.potentials.adapters.parts import CHECKED, worst_error
 from hpcgal.potentials.adapters.turning import long_axis_of, pattern_speed_of
-from hpcgal.potentials.base import Potential, turned
+from hpcgal.potentials.base import Potential, is_built_in, leaves_of, turned
 from hpcgal.potentials.component import number
 from hpcgal.potentials.disc import Disc
 from hpcgal.potentials.spheroids import Stratified
@@ -141,6 +141,8 @@ def _closed_form(part: Potential, ro: float, vo: float) -> Any:
     import galpy.potential as galpy
 
     units, per_mass = {"ro": ro, "vo": vo}, G / (ro * vo**2)
+    if not is_built_in(part):
+        return None
     match part:
         case analytic.Plummer():
             return galpy.PlummerPotential(per_mass * part.mass, part.scale_radius / ro, **units)
@@ -186,7 +188,8 @@ def _closed_form(part: Potential, ro: float, vo: float) -> Any:
 
 
 def _expandable(part: Potential) -> bool:
-    return isinstance(part, Disc) or (isinstance(part, Stratified) and part.axis_ratio_y == 1 != part.axis_ratio)
+    is_flattened = isinstance(part, Stratified) and part.axis_ratio_y == 1 != part.axis_ratio
+    return is_built_in(part) and (is_flattened or isinstance(part, Disc))
 
 
 def _expanded(part: Potential, ro: float, vo: float) -> tuple[Any, np.ndarray]:
