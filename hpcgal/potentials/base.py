@@ -287,7 +287,11 @@ class Potential(ABC):
         refuse_unknown(changes, [*self.parameters, *TURNING])
         turning = checked_turning({name: changes.pop(name) for name in TURNING if name in changes})
         model = self._with_turning(turning) if turning else self
-        return model._with_parameters(changes) if changes else model
+        if changes:
+            return model._with_parameters(changes)
+        if "evaluator" in vars(self) and is_built_in(self):  # its tables hold in the model's own axes
+            vars(model)["evaluator"] = self.evaluator
+        return model
 
     def axisymmetrised(self) -> Potential:
         """The model's mean over azimuth, and over the two sides of the plane. Actions and tori take this.

@@ -11,7 +11,7 @@ Field = Callable[[np.ndarray], np.ndarray]  # of points along the last axis
 
 NEGLIGIBLE_HARMONIC = 1e-4  # of the force at its radius
 MAX_ORDER = 128
-RING_RADII = np.geomspace(0.02, 200, 19)
+RING_RADII = 0.02 * 100 ** (np.arange(-9, 19) / 9)  # from 0.2 pc to 200 kpc
 
 
 def symmetry_of(field: Field, points: np.ndarray, values: np.ndarray, tolerance: np.ndarray) -> Symmetry:

@@ -1,6 +1,7 @@
 """The user's own potential, given as a function."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,15 @@ Function = Callable[[np.ndarray], Any]
 GRADIENT_STEP, DENSITY_STEP = 1e-5, 2e-4  # of the radius
 SMALLEST_RADIUS = 1e-3  # kpc: nearer the centre, steps stop shrinking, or rounding would swamp the differences
 ASYMMETRY = 1e-4  # of the change in Φ over a factor of 2 in radius
-PROBES = spherical_to_cartesian(
-    np.array([0.3, 1, 2, 4, 8, 16, 40])[:, None], np.array([0.03, 0.28, 0.7]), np.array([0.3, 2.2, 4.3])
+ROUNDING = 1e-6  # of Φ, which may have been computed in float32
+PROBES, REMOTE_PROBES = (
+    spherical_to_cartesian(np.array(radii)[:, None], np.array([0.03, 0.28, 0.7]), np.array([0.3, 2.2, 4.3]))
+    for radii in ([0.3, 1, 2, 4, 8, 16, 40], [1e-4, 5e-4, 2.5e-3, 0.012, 0.06, 120, 400])
 )
 
 
 class Wrapped(Cartesian):
-    """A potential from a function of position. Its symmetry is found by sampling it, from 0.3 to 40 kpc.
+    """A potential from a function of position. Its symmetry is found by sampling it, from 0.1 pc to 400 kpc.
 
     Parameters
     ----------
@@ -44,7 +47,7 @@ class Wrapped(Cartesian):
         if not callable(potential):
             raise InputError("potential: must be a function of positions, shape (n, 3)")
         self._potential, self._acceleration, self._density = potential, acceleration, density
-        self.symmetry = symmetry_of(self._at, PROBES, *probed(self._at))
+        self.symmetry = symmetry_of(self._at, *probed(self._at))
 
     def potential_xyz(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         return self._at(points_of(x, y, z))
@@ -74,12 +77,20 @@ class Wrapped(Cartesian):
         return step, *self._at(points + np.stack([offsets, -offsets]))
 
 
-def probed(potential: Field) -> tuple[np.ndarray, np.ndarray]:
-    """Φ at `PROBES`, and the differences there that count as none."""
-    values, further = potential(PROBES), potential(2 * PROBES)
+def probed(potential: Field) -> Triple:
+    """Points at which to compare Φ, its values there, and the differences that count as none."""
+    points, values, further = PROBES, potential(PROBES), potential(2 * PROBES)
     if not np.isfinite([values, further]).all():
         raise InputError("potential: gave a value that is not finite, between 0.3 and 80 kpc")
-    return values, ASYMMETRY * np.abs(further - values).max(axis=1, keepdims=True)
+    tolerance = ASYMMETRY * np.abs(further - values).max(axis=1, keepdims=True)
+    # A nucleus, a cluster or a halo may have a shape of its own. A function need have no values there.
+    with suppress(ValueError), np.errstate(all="ignore"):
+        remote, further = potential(REMOTE_PROBES), potential(2 * REMOTE_PROBES)
+        slack = (ASYMMETRY * np.abs(further - remote) + ROUNDING * np.abs(remote)).max(axis=1, keepdims=True)
+        known = np.isfinite(slack[:, 0])
+        points, values = np.concatenate([points, REMOTE_PROBES[known]]), np.vstack([values, remote[known]])
+        tolerance = np.vstack([tolerance, slack[known]])
+    return points, values, tolerance
 
 
 def points_of(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:

@@ -141,3 +141,16 @@ def test_a_subclass_is_exported_with_its_own_forces():
             return 2 * np.array(super().gradient_at(R, z))
 
     assert p.to_galpy(Doubled(1e7, 17)).vcirc(1, quantity=False) == pytest.approx(p.NFW(2e7, 17).circular_speed(8))
+
+
+def test_a_nuclear_bar_is_found():
+    galpy = pytest.importorskip("galpy.potential")
+    bar = galpy.SoftenedNeedleBarPotential(amp=1e-4, a=0.005, b=0, c=0.001, pa=0.5, omegab=8)
+    found = p.from_galpy(galpy.MWPotential2014 + bar)
+    assert found.symmetry == "triaxial"
+    assert (found.pattern_speed, found.bar_angle) == pytest.approx((220, np.degrees(0.5)))
+
+
+def test_a_function_of_a_small_cluster_has_its_shape():
+    cluster = p.Ferrers(1e5, 0.002, 0.5, 0.4)
+    assert p.Wrapped(cluster.potential).circular_speed(0.001) == pytest.approx(cluster.circular_speed(0.001), rel=1e-5)

@@ -7,7 +7,7 @@ import numpy as np
 from hpcgal.errors import InputError
 from hpcgal.potentials.base import turned
 from hpcgal.potentials.shape import Field
-from hpcgal.potentials.wrapped import PROBES, probed
+from hpcgal.potentials.wrapped import probed
 
 FITTED_TIMES = 1e-5, 1e-3, 0.031, 0.37  # kpc/(km/s). Each gives the speed well enough to count the turns in the next
 CHECKED_TIMES = 0.0137, 0.29, 1.1, 5.3
@@ -16,17 +16,17 @@ ANGLE_STEP = 1e-4
 
 def pattern_speed_of(potential: Callable[[np.ndarray, float], np.ndarray]) -> float:
     """The clockwise rate at which Φ(points, t) turns as one body, from t = 0 on. Any other change is refused."""
-    start, tolerance = probed(lambda points: potential(points, 0.0))
+    probes, start, tolerance = probed(lambda points: potential(points, 0.0))
 
     def mismatch(speed: float, time: float) -> np.ndarray:
-        return (potential(turned(PROBES, -speed * time), time) - start) / (tolerance + 1e-300)
+        return (potential(turned(probes, -speed * time), time) - start) / (tolerance + 1e-300)
 
     def fits(speed: float) -> bool:
         return all((np.abs(mismatch(speed, time)) <= 1).all() for time in CHECKED_TIMES)
 
     if fits(speed := 0.0):
         return speed
-    ahead, behind = (potential(turned(PROBES, angle), 0.0) for angle in (ANGLE_STEP, -ANGLE_STEP))
+    ahead, behind = (potential(turned(probes, angle), 0.0) for angle in (ANGLE_STEP, -ANGLE_STEP))
     torque = (ahead - behind) / (2 * ANGLE_STEP * (tolerance + 1e-300))
     if np.abs(torque).max() > 1:
         for time in FITTED_TIMES:
