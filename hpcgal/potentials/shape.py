@@ -10,6 +10,7 @@ from hpcgal.potentials.base import SYMMETRIES, Potential, Symmetry, turned
 Field = Callable[[np.ndarray], np.ndarray]  # of points along the last axis
 
 NEGLIGIBLE_HARMONIC = 1e-4  # of the force at its radius
+ROUNDING = 1e-13  # of Φ, which deep in a core is all that varies
 MAX_ORDER = 128
 RING_RADII = 0.02 * 100 ** (np.arange(-9, 19) / 9)  # from 0.2 pc to 200 kpc
 
@@ -51,7 +52,8 @@ def azimuthal_order_of(model: Potential) -> int:
         orders = turns * np.arange(count // 2 + 1)
         torques = 2 * orders * np.abs(np.fft.rfft(rings)).max(axis=1) / count
         force = np.abs(np.gradient(rings[:, 0].mean(axis=-1), np.log(RING_RADII))) + torques.max(axis=1)
-        order = orders[(torques > NEGLIGIBLE_HARMONIC * force[:, None]).any(axis=0)].max(initial=turns)
+        least = NEGLIGIBLE_HARMONIC * force + ROUNDING * np.abs(rings).max(axis=(1, 2))
+        order = orders[(torques > least[:, None]).any(axis=0)].max(initial=turns)
         if order < 0.75 * orders[-1] or orders[-1] >= MAX_ORDER:
             return int(order)
         count *= 2

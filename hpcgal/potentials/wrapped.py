@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Function = Callable[[np.ndarray], Any]
 
 GRADIENT_STEP, DENSITY_STEP = 1e-5, 2e-4  # of the radius
 SMALLEST_RADIUS = 1e-3  # kpc: nearer the centre, steps stop shrinking, or rounding would swamp the differences
+SMALLEST_AT_A_POINT_MASS = 1e-9
 ASYMMETRY = 1e-4  # of the change in Φ over a factor of 2 in radius
 ROUNDING = 1e-6  # of Φ, which may have been computed in float32
 PROBES, REMOTE_PROBES = (
@@ -71,8 +73,16 @@ class Wrapped(Cartesian):
     def _at(self, points: np.ndarray) -> np.ndarray:
         return call(self._potential, points, "km2/s2", "potential")
 
+    @cached_property
+    def _smallest_radius(self) -> float:
+        with suppress(ValueError), np.errstate(all="ignore"):
+            near, further = self._at(np.outer([1e-6, 2e-6], [0.48, 0.64, 0.6]))
+            if abs(further - near) > 1e-3 * abs(near):
+                return SMALLEST_AT_A_POINT_MASS
+        return SMALLEST_RADIUS
+
     def _neighbours(self, points: np.ndarray, share: float) -> tuple[np.ndarray, ...]:
-        step = share * (np.linalg.norm(points, axis=-1) + SMALLEST_RADIUS)
+        step = share * (np.linalg.norm(points, axis=-1) + self._smallest_radius)
         offsets = np.stack([np.multiply.outer(step, direction) for direction in np.eye(3)])
         return step, *self._at(points + np.stack([offsets, -offsets]))
 

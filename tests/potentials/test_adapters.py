@@ -154,3 +154,9 @@ def test_a_nuclear_bar_is_found():
 def test_a_function_of_a_small_cluster_has_its_shape():
     cluster = p.Ferrers(1e5, 0.002, 0.5, 0.4)
     assert p.Wrapped(cluster.potential).circular_speed(0.001) == pytest.approx(cluster.circular_speed(0.001), rel=1e-5)
+
+
+@pytest.mark.parametrize("r", [5e-9, 6e-7, 1e-3, 8])
+def test_a_function_keeps_its_force_beside_a_black_hole(r):
+    model, x = p.Plummer(4e6, 0) + p.NFW(1e7, 17), r * np.array([0.36, 0.48, 0.8])
+    np.testing.assert_allclose(p.Wrapped(model.potential).acceleration(x), model.acceleration(x), rtol=1e-8)
