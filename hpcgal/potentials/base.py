@@ -431,7 +431,7 @@ class Composite(Potential):
         for name, part in parts.items():
             if not isinstance(part, Potential):
                 raise InputError(f"{name}: must be a Potential; `Wrapped` makes one from a function")
-        self._parts = parts
+        vars(self)["parts"] = parts  # as a plain dictionary, which can be pickled
         self.symmetry = max((part.symmetry for part in parts.values()), key=SYMMETRIES.index)
         for key in TURNING:
             values = {name: getattr(part, key) for name, part in parts.items() if part.symmetry != "axisymmetric"}
@@ -448,7 +448,7 @@ class Composite(Potential):
     @property
     def parts(self) -> Mapping[str, Potential]:
         """By name. They cannot be replaced in place, since tables are made of them: use `changed`, or a new sum."""
-        return MappingProxyType(self._parts)
+        return MappingProxyType(vars(self)["parts"])
 
     def __repr__(self) -> str:
         return f"Composite({', '.join(f'{name}={part!r}' for name, part in self.parts.items())})"
