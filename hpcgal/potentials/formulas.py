@@ -86,7 +86,7 @@ def kuzmin_kutuzov(x2: Real, y2: Real, z2: Real, constants: Constants) -> Terms:
 
 
 def ferrers(x2: Real, y2: Real, z2: Real, constants: Constants) -> Terms:
-    """The integral in the docstring of `Ferrers`."""
+    # The integral is in the docstring of `Ferrers`.
     strength, a2, b2, c2, index = constants[0], constants[1], constants[2], constants[3], constants[4]
     # 1/m²(u) is concave and nearly straight, so Newton's method climbs to λ in a few steps.
     start = larger(x2 + y2 + z2 - a2, 0.0)
