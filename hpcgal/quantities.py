@@ -17,6 +17,10 @@ def plain(value: Any, unit: str, name: str) -> np.ndarray:
             quantity = Quantity(value, dtype=float)
             numbers = np.asarray(quantity.to_value(unit if str(quantity.unit) else ""))
             return numbers if mask is None else np.where(mask, np.nan, numbers)
+        if holds_quantities(value):
+            if not all(has_unit(item) or holds_quantities(item) for item in value):
+                raise ValueError("a list's items must all have like units, or none")
+            return np.array([plain(item, unit, name) for item in value])
         if np.ma.isMaskedArray(value):
             return np.ma.filled(value.astype(float), np.nan)
         return np.asarray(value, float)
@@ -35,6 +39,13 @@ def rows_of(width: int, value: Any, unit: str, name: str) -> np.ndarray:
 
 def has_unit(value: Any) -> bool:
     return getattr(value, "unit", None) is not None and not hasattr(value, "columns")
+
+
+def holds_quantities(value: object) -> bool:
+    """Whether this is a list of quantities, whose units NumPy would drop without a word."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return any(map(has_unit, value)) or holds_quantities(value[0])
 
 
 def like(given: Any, numbers: Any, unit: str) -> Any:

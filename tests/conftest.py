@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 HANG_SECONDS = 240
 # Open MPI 5 and 4 refuse more ranks than cores unless told.
 OPEN_MPI = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": 1}
+# Tests run side by side, so a rank that waits should leave its core to another.
+os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

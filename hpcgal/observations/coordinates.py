@@ -11,7 +11,7 @@ from hpcgal.io.tables.headings import matching
 from hpcgal.observations import gaia
 from hpcgal.observations.frames import direction, motion_axes
 from hpcgal.observations.sun import GivenSun, Sun
-from hpcgal.quantities import has_unit, rows_of
+from hpcgal.quantities import has_unit, holds_quantities, rows_of
 from hpcgal.units import KMS_PER_KPC_MASYR
 
 POSITION = dict.fromkeys("xyz", Column("kpc"))
@@ -54,7 +54,7 @@ def phase_space(stars: Any, sun: GivenSun = None) -> np.ndarray:
     """
     if _has_names(stars):
         return _converted(stars, Sun.of(sun), moving=True)
-    if has_unit(_joined(stars)):
+    if has_unit(stars) or holds_quantities(stars):
         raise InputError("stars: one unit cannot fit positions and velocities; give a table, or two arguments")
     return rows_of(6, stars, "", "stars")
 
@@ -69,7 +69,7 @@ def positions(stars: Any, sun: GivenSun = None) -> np.ndarray:
     """
     if _has_names(stars):
         return _converted(stars, Sun.of(sun), moving=False)
-    return rows_of(3, _joined(stars), "kpc", "x")
+    return rows_of(3, stars, "kpc", "x")
 
 
 def on_sky(stars: Any) -> bool:
@@ -81,18 +81,6 @@ def on_sky(stars: Any) -> bool:
     (True, False)
     """
     return _is_coordinate(stars) or (_has_names(stars) and not _Headings(stars).has(POSITION))
-
-
-def _joined(stars: Any) -> Any:
-    """A list of quantities as one quantity, since NumPy would drop their units without a word."""
-    if not (isinstance(stars, list | tuple) and any(map(has_unit, stars))):
-        return stars
-    from astropy.units import Quantity
-
-    try:
-        return Quantity(stars)
-    except (TypeError, ValueError):
-        raise InputError("stars: a list's items must all have like units, or none; otherwise give a table") from None
 
 
 def _is_coordinate(stars: Any) -> bool:

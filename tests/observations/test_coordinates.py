@@ -130,3 +130,12 @@ def test_stars_that_cannot_be_placed_are_refused(stars, message):
 def test_an_impossible_sun_is_refused(sun, message):
     with pytest.raises(InputError, match=message):
         Sun.of(sun)
+
+
+def test_lists_of_quantities_keep_their_units():
+    galaxy, x, v = MiyamotoNagai(1.5e11, 3, 0.5), [8, 0, 0.1], [10, 200, 5]
+    finder = StaeckelActions(galaxy)
+    assert_allclose(finder([(x * u.kpc).to("pc")], [(v * u.km / u.s).to("m/s")]), finder([x], [v]))
+    assert_allclose(galaxy.circular_speed([[[4000, 8000] * u.pc]]), [[galaxy.circular_speed([4, 8])]])
+    with pytest.raises(InputError, match="like units, or none"):
+        galaxy.circular_speed([[4, 8], [4000, 8000] * u.pc])

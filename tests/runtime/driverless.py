@@ -52,7 +52,7 @@ def main():
             found = {"name": name, "loaded": hits, "compiled": misses}
             if misses:
                 (signature,) = jitted.signatures
-                found["ptx"] = cuda.compile_ptx(jitted.py_func, signature, cc=H100.compute_capability)[0]
+                found["ptx"] = jitted.inspect_asm(signature)
             print(json.dumps(found))
     assert getattr(np, "row_stack", None) is numpys_own, "the user's NumPy was left patched"
 

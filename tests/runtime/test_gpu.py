@@ -102,11 +102,13 @@ from hpcgal.m2m.model.observables.density import _find_rings
 from hpcgal.runtime.devices import CPU
 _find_rings(CPU, 5, np.zeros(5, np.int32), np.ones((7, 4), np.float32)[:6])
 """
-    plain, checked = (python("-c", planted, NUMBA_BOUNDSCHECK=value, HPCGAL_CACHE=tmp_path) for value in (None, 1))
+    plain, checked = (
+        python("-c", planted, NUMBA_BOUNDSCHECK=value, NUMBA_OPT=0, HPCGAL_CACHE=tmp_path) for value in (None, 1)
+    )
     assert plain.returncode == 0, plain.stderr
     assert "IndexError" in checked.stderr
     probes = "from tests.runtime.test_gpu import CPU, run_probes; run_probes(CPU)"
-    done = python("-c", probes, NUMBA_BOUNDSCHECK=1)
+    done = python("-c", probes, NUMBA_BOUNDSCHECK=1, NUMBA_OPT=0)  # they run once, so optimising would not pay
     assert done.returncode == 0, done.stderr
 
 

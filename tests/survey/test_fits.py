@@ -293,8 +293,19 @@ def test_an_edited_function_is_refused_on_resuming(fit, tmp_path):
     for _ in range(2):
         with pytest.raises(Stopped):
             with_completeness(25, checkpoint={"wall_time": 0})
-    with pytest.raises(hpcgal.InputError, match="ln L in its last potential has changed"):
+    with pytest.raises(hpcgal.InputError, match=r"selection\.function has been edited"):
         with_completeness(24)
+
+
+def test_a_function_whose_own_file_has_changed_is_refused_on_resuming(fit, tmp_path):
+    file = str(tmp_path / "limit.txt")
+    selection = {"function": lambda l, b, m: 1 - m / np.loadtxt(file)}
+    np.savetxt(file, [25])
+    with pytest.raises(Stopped):
+        fit(output=tmp_path / "run", selection=selection, checkpoint={"wall_time": 0})
+    np.savetxt(file, [24])
+    with pytest.raises(hpcgal.InputError, match="ln L in its last potential has changed"):
+        fit(output=tmp_path / "run", resume=True, selection=selection)
 
 
 def test_a_partial_serves_as_the_potential(fit):
