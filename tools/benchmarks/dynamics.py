@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 import timeit
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.util import find_spec
@@ -158,7 +159,8 @@ def by_galpy(name: str, method: str, start: np.ndarray, accuracy: float) -> tupl
 
     count = len(start)
     if name == "mcmillan2017":
-        from galpy.potential.mwpotentials import McMillan17 as model
+        with warnings.catch_warnings(action="ignore"):  # galpy prints them, and what is printed goes in the table
+            from galpy.potential.mwpotentials import McMillan17 as model
 
         start, length, speed = start[:4], 8.21, 233.1  # it is slow
     else:
