@@ -97,6 +97,9 @@ def small_bar(tmp_path_factory):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Tests marked `mpi` are run by the test that starts mpirun, so they should not show as skipped."""
+    if not config.getoption("markexpr"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     if not (config.getoption("--with-mpi") or config.getoption("--only-mpi")):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("mpi")])
         items[:] = [item for item in items if not item.get_closest_marker("mpi")]

@@ -162,6 +162,7 @@ def test_a_star_that_no_orbit_explains_is_named(tmp_path):
     assert fitted(data=written(tmp_path, table), **QUICK).diagnostics["unexplained_stars"] == ["e"]
 
 
+@pytest.mark.slow
 def test_a_run_stopped_at_every_turn_matches_an_unbroken_one_on_other_ranks(python, tmp_path):
     sets = [word for override in SMALL for word in ("--set", override)]
     done = python("-m", "hpcgal.dwarf", INPUTS / "dwarf.toml", "--output", tmp_path / "whole", *sets, ranks=2)

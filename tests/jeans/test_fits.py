@@ -180,6 +180,7 @@ def test_a_hundred_stars_fill_no_bin_but_give_a_fit_and_its_figures(tmp_path):
     assert recovers(result.estimates["surface_density_1kpc"], 73.79)
 
 
+@pytest.mark.slow
 def test_a_run_stopped_on_three_ranks_resumes_to_the_unbroken_result(tmp_path, python):
     Table(mock("mock.count=3000", "mock.tracers=exponential")).write(tmp_path / "stars.csv")
     keys = [f"data.file={tmp_path}/stars.csv", "model.tracers=exponential", "model.dispersion=gauss_hermite"]

@@ -144,6 +144,7 @@ def test_weights_draw_the_model_to_data_that_it_did_not_match(tmp_path):
     assert result.diagnostics["data_points"]["light"] == 0
 
 
+@pytest.mark.slow
 def test_halving_the_step_and_the_update_interval_moves_nothing_by_a_fifth_of_its_error(tmp_path):
     l, b = np.array([(l, b) for l in (-9, -3, 3, 9) for b in (-4, 1)], float).T
     bounds = np.column_stack([l - 3, l + 3, b - 3, b + 3])

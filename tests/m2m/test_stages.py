@@ -62,12 +62,14 @@ def test_a_run_stopped_in_every_stage_gives_the_same_result(everything, tmp_path
     small_runs.assert_identical(found, everything)
 
 
+@pytest.mark.slow
 def test_three_ranks_give_the_same_result(everything, python, tmp_path):
     done = python("-m", "tests.runtime.small_runs", tmp_path, "everything", ranks=3)
     assert done.returncode == 0, done.stderr
     small_runs.assert_identical(hpcgal.load(tmp_path / "everything"), everything)
 
 
+@pytest.mark.slow
 def test_every_stage_runs_with_a_rank_that_owns_no_particle(python, tmp_path):
     done = python("-m", "tests.runtime.small_runs", tmp_path, "two_particles_live", ranks=3)
     assert done.returncode == 0, done.stderr
@@ -75,6 +77,7 @@ def test_every_stage_runs_with_a_rank_that_owns_no_particle(python, tmp_path):
     small_runs.assert_identical(hpcgal.load(tmp_path / "two_particles_live"), alone)
 
 
+@pytest.mark.slow
 def test_a_live_fit_from_the_wrong_bar_finds_the_right_one_and_exports_it(tmp_path):
     keys = ["particles.count=2.5e4", "evolution.duration=1", "evolution.jacobi_error=3e-3", "scan.refine=false"]
     keys += ["scan.pattern_speed=[37, 45, 53]", "stability.duration=0.1", "mesh.plane_cells=48", "mesh.height_cells=40"]

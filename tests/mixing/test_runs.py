@@ -25,6 +25,7 @@ def unbroken():
     return fit(settings("bar", *BAR))
 
 
+@pytest.mark.slow
 def test_a_killed_fit_resumes_on_other_ranks_to_the_same_bits(unbroken, start, python, tmp_path):
     words = command("bar", tmp_path, *BAR, "checkpoint.every=0")
     with start(*words) as process:
@@ -38,6 +39,7 @@ def test_a_killed_fit_resumes_on_other_ranks_to_the_same_bits(unbroken, start, p
     assert_identical(hpcgal.load(tmp_path), unbroken)
 
 
+@pytest.mark.slow
 def test_the_shortcut_gives_the_same_bits_on_other_ranks(python, tmp_path):
     changes = "mock.count=5001", "bootstrap.draws=10", "kernel.points=32", "averaging.snapshots=4"
     done = python(*command("1d", tmp_path / "two", *changes), ranks=2)

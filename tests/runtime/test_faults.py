@@ -115,5 +115,6 @@ def test_a_refused_write_is_one_message_and_loses_nothing(python, small_bar, tmp
     assert_identical(run("one_group", tmp_path / "one_group", **changes), hpcgal.load(tmp_path / "unbroken"))
 
 
+@pytest.mark.slow
 def test_killed_runs_resume_to_the_unbroken_result(tmp_path):
     assert [agrees for _, agrees in trials(tmp_path, "scan", 3)] == [True] * 3

@@ -90,7 +90,8 @@ if ranks.is_root:
     print(compiled)
 """
     for expected in ("{1}", "{0}"):
-        done = python("-c", script, ranks=3, cwd=scratch, HPCGAL_CACHE=scratch / "cache")
+        # numba's key for a kernel can differ between a module read from source and one read from its .pyc.
+        done = python("-c", script, ranks=3, cwd=scratch, HPCGAL_CACHE=scratch / "cache", PYTHONDONTWRITEBYTECODE=1)
         assert done.stdout.strip() == expected, done.stderr
 
 

@@ -207,6 +207,7 @@ def test_a_damaged_unfinished_or_newer_table_is_refused(tiny, tmp_path):
             survey.run(reusing(folder), tmp_path / str(len(message)))
 
 
+@pytest.mark.slow
 def test_a_stopped_table_resumes_on_other_ranks_to_the_same_result(tiny, tmp_path, python):
     for _ in range(3):
         with pytest.raises(hpcgal.Stopped):
