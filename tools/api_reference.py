@@ -42,7 +42,7 @@ def chapters() -> Iterator[tuple[str, object, dict[str, Any]]]:
 
 def members(item: object) -> dict[str, Any]:
     """The public methods and properties that a class documents itself."""
-    own = vars(item).items() if inspect.isclass(item) else ()
+    own = sorted(vars(item).items()) if inspect.isclass(item) else ()
     found = {name: getattr(item, name) for name, value in own if name[0] != "_" and hasattr(value, "__get__")}
     return {name: value for name, value in found.items() if value.__doc__ and "Alias for" not in value.__doc__}
 

@@ -86,6 +86,7 @@ def test_a_second_job_is_refused_and_a_killed_rank_ends_the_first(running, tmp_p
 
 
 @pytest.mark.parametrize("name", ["scan", "disc"])
+@pytest.mark.slow
 def test_a_run_resumes_on_any_number_of_ranks(python, small_bar, tmp_path, name):
     changes = {"particles": {"file": str(small_bar)}} if name == "scan" else {}
     for ranks, wall_time, status in ((2, 0, 75), (None, 0, 75), (3, None, 0)):

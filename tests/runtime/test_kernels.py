@@ -72,6 +72,7 @@ def scratch(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_ranks_on_an_empty_cache_compile_each_kernel_once(python, scratch):
     script = """
 import numpy as np
